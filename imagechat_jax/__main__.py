@@ -1,0 +1,3 @@
+from imagechat_jax.cli.main import main
+
+main()

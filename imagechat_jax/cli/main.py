@@ -1,0 +1,77 @@
+"""The entry point: picks a command, parses its flags and prints its result."""
+
+import contextlib
+import importlib
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from absl import flags
+
+from imagechat_jax import storage
+from imagechat_jax.errors import UserError
+
+COMMANDS = {
+    "chat": "reply about a photo in a style",
+    "train": "train a model, or resume its training",
+    "evaluate": "score a model",
+    "index": "give a retrieval model the replies to choose from",
+    "download": "fetch a data set and its photos",
+    "validate": "check a data folder",
+}
+
+
+def main() -> NoReturn:
+    handler = logging.StreamHandler()
+    logger = logging.getLogger("imagechat_jax")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs one command line and returns its exit status."""
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        lines = [f"  {name:<10}{summary}" for name, summary in COMMANDS.items()]
+        print("Usage: imagechat COMMAND [--help]\n", *lines, sep="\n")
+        return 0
+    try:
+        return _run_command(argv)
+    except (UserError, flags.Error, OSError) as error:
+        print(f"imagechat: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nimagechat: interrupted. Repeat the command to go on.", file=sys.stderr)
+        return 130
+
+
+def _run_command(argv: Sequence[str]) -> int:
+    if argv[0] not in COMMANDS:
+        raise UserError(f"There is no command {argv[0]!r}. Choose from {', '.join(COMMANDS)}.")
+    command = importlib.import_module(f"imagechat_jax.cli.{argv[0]}")
+    values = flags.FlagValues()
+    flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)
+    flags.DEFINE_string(
+        "cache_dir",
+        None,
+        f"Folder for caches, in place of ${storage.CACHE_VARIABLE} or the user's cache folder.",
+        flag_values=values,
+    )
+    command.define(values, argv)
+    if {"-h", "--help"} & set(argv):
+        options = [f"  --{name}\n      {values[name].help}" for name in sorted(values)]
+        print(command.__doc__, *options, sep="\n")
+        return 0
+    arguments = values(list(argv))[1:]
+    if values.cache_dir:
+        os.environ[storage.CACHE_VARIABLE] = values.cache_dir
+    # Libraries print too, and with --json standard output holds the result alone.
+    with contextlib.redirect_stdout(sys.stderr if values.json else sys.stdout):
+        output = command.run(arguments, values)
+    if values.json or output.text:
+        print(json.dumps(output.data) if values.json else output.text)
+    return int(output.status)

@@ -1,0 +1,78 @@
+"""Opening a photo as people see it, and cutting the view that a backbone takes."""
+
+import dataclasses
+import io
+import os
+import warnings
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from imagechat_jax.errors import PhotoError
+
+Photo = str | os.PathLike[str] | bytes | Image.Image
+
+MAX_PIXELS = 120_000_000
+# Named, because Pillow would hand some other formats to outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM")
+
+
+def open_photo(photo: Photo) -> Image.Image:
+    """Returns the photo upright and in RGB, with transparent parts on white."""
+    name = "The photo" if isinstance(photo, bytes | Image.Image) else os.fspath(photo)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if isinstance(photo, Image.Image):
+                return _as_seen(photo)
+            source = io.BytesIO(photo) if isinstance(photo, bytes) else photo
+            with Image.open(source, formats=_FORMATS) as image:
+                return _as_seen(image)
+    except Image.DecompressionBombError:
+        raise PhotoError(f"{name} has over {MAX_PIXELS:,} pixels. Shrink it.") from None
+    except UnidentifiedImageError:
+        raise PhotoError(f"{name} is not an image. Use one of {', '.join(_FORMATS)}.") from None
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise PhotoError(f"Cannot open {name}: {error.strerror}. Check the path.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise PhotoError(f"{name} is damaged or cut short ({error}). Replace it.") from None
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
+        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """How a photo becomes a square of pixels.
+
+    `crop` is the ImageNet recipe: the shorter side goes to 8/7 of `size` and the centre
+    is kept. `whole` squashes the photo, so that every part of it has a place on the map.
+    """
+
+    framing: Literal["crop", "whole"]
+    size: int
+    resample: Image.Resampling = Image.Resampling.BILINEAR
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        """Returns uint8 [H, W, 3]."""
+        square = (self.size, self.size)
+        if self.framing == "whole":
+            return np.asarray(image.resize(square, self.resample))
+        short = self.size * 8 // 7
+        width, height = (short * side // min(image.size) for side in image.size)
+        left, top = round((width - self.size) / 2), round((height - self.size) / 2)
+        # Resizing only the kept part spares a thin strip from being blown up first.
+        x, y = image.width / width, image.height / height
+        box = (left * x, top * y, (left + self.size) * x, (top + self.size) * y)
+        if max(width, height) > 16 * short:
+            return np.asarray(image.resize(square, self.resample, box))
+        resized = image.resize((width, height), self.resample)
+        return np.asarray(resized.crop((left, top, left + self.size, top + self.size)))

@@ -1,0 +1,1 @@
+"""Frozen pretrained networks run over data, with the results cached."""

@@ -1,0 +1,51 @@
+"""A cache of array rows, each filed under the content that made it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from imagechat_jax import storage
+
+
+class RowStore:
+    """Rows kept in chunk files. A chunk counts once its list of keys is written."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._places: dict[str, tuple[Path, int]] = {}
+        for path in sorted(folder.glob("[!.]*.json")):
+            self._register(path, storage.read_json(path))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    def add(self, keys: Sequence[str], rows: np.ndarray) -> None:
+        path = self._folder / f"{storage.digest(keys)}.json"
+        with storage.atomic(path.with_suffix(".npy")) as scratch:
+            np.save(scratch, rows)
+        storage.write_json(path, keys, indent=None)
+        self._register(path, keys)
+
+    def gather(self, keys: Sequence[str | None]) -> np.ndarray:
+        """Returns one memory-mapped array of the keys' rows, with zeros for None."""
+        path = self._folder / "gathered" / f"{storage.digest(keys)}.npy"
+        if not path.exists():
+            moves: dict[Path, list[tuple[int, int]]] = {}
+            for target, key in enumerate(keys):
+                if key is not None:
+                    chunk, row = self._places[key]
+                    moves.setdefault(chunk, []).append((target, row))
+            sample = np.load(next(iter(moves)), mmap_mode="r")
+            with storage.atomic(path) as scratch:
+                shape = (len(keys), *sample.shape[1:])
+                out = np.lib.format.open_memmap(scratch, "w+", sample.dtype, shape)
+                for chunk, pairs in moves.items():
+                    targets, rows = np.transpose(pairs)
+                    out[targets] = np.load(chunk, mmap_mode="r")[rows]
+                out.flush()
+        return np.asarray(np.load(path, mmap_mode="r"))
+
+    def _register(self, path: Path, keys: Sequence[str]) -> None:
+        chunk = path.with_suffix(".npy")
+        self._places.update({key: (chunk, row) for row, key in enumerate(keys)})

@@ -1,0 +1,86 @@
+"""Finding pretrained files in a folder or on the Hugging Face hub."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+
+from imagechat_jax import storage
+from imagechat_jax.errors import UserError
+
+WEIGHTS = "model.safetensors"
+
+
+def locate(source: str, filename: str) -> Path:
+    """Returns a model's file. A hub file that is already cached needs no network."""
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        if not (folder / filename).is_file():
+            raise UserError(f"{folder} holds no {filename}. Name a folder that does.")
+        return folder / filename
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
+        raise UserError(f"{source!r} is neither a folder nor a hub name such as owner/model.")
+
+    import huggingface_hub  # Slow to import, and local folders do without it.
+
+    cached = huggingface_hub.try_to_load_from_cache(source, filename)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(source, filename))
+    except Exception as error:  # The hub's errors share no base class with its client's.
+        raise UserError(
+            f"Could not fetch {filename} of {source} from huggingface.co "
+            f"({type(error).__name__}). Check the name and the connection. It is needed once; "
+            "a machine that is offline can use a copy of the Hugging Face cache, named by HF_HOME."
+        ) from None
+
+
+@functools.cache
+def weights_digest(source: str) -> str:
+    return storage.file_digest(locate(source, WEIGHTS))
+
+
+@contextlib.contextmanager
+def _open_weights(source: str) -> Iterator[Any]:
+    path = locate(source, WEIGHTS)
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is damaged ({error}). Delete it and fetch it again.") from None
+
+
+def has_tensor(source: str, name: str) -> bool:
+    with _open_weights(source) as file:
+        return name in set(file.keys())
+
+
+def read_weights(source: str, prefix: str = "") -> dict[str, np.ndarray]:
+    """Returns the tensors whose names start with `prefix`, without it, as float32."""
+    with _open_weights(source) as file:
+        names = [name for name in list(file.keys()) if name.startswith(prefix)]
+        return {
+            name.removeprefix(prefix): file.get_tensor(name).astype(np.float32, copy=False)
+            for name in names
+        }
+
+
+def dense(weights: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    """Returns a PyTorch linear layer as Flax parameters."""
+    return {"kernel": weights[f"{name}.weight"].T, "bias": weights[f"{name}.bias"]}
+
+
+def norm(weights: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    """Returns a PyTorch layer norm as Flax parameters."""
+    return {"scale": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]}
+
+
+def same_shapes(first: Any, second: Any) -> bool:
+    return bool(jax.tree.map(np.shape, first) == jax.tree.map(np.shape, second))

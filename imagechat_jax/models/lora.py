@@ -1,0 +1,25 @@
+"""The linear layer of every Transformer here, with an optional low-rank update."""
+
+import jax
+from flax import linen as nn
+
+
+class Dense(nn.Module):
+    """Computes in the dtype of its input. With a rank, it adds a LoRA term that starts at 0."""
+
+    features: int
+    lora_rank: int = 0
+    kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        width, zeros = x.shape[-1], nn.initializers.zeros
+        # One two-dimensional product gets the best CPU kernel, forwards and backwards.
+        rows = x.reshape(-1, width)
+        y = rows @ self.param("kernel", self.kernel_init, (width, self.features)).astype(x.dtype)
+        y += self.param("bias", zeros, (self.features,)).astype(x.dtype)
+        if self.lora_rank:
+            down = self.param("lora_down", nn.initializers.lecun_normal(), (width, self.lora_rank))
+            up = self.param("lora_up", zeros, (self.lora_rank, self.features))
+            y += rows @ down.astype(x.dtype) @ up.astype(x.dtype)
+        return y.reshape(*x.shape[:-1], self.features)

@@ -1,0 +1,1 @@
+"""Tokenisers, style names and sentence rules."""
