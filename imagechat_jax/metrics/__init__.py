@@ -1,0 +1,1 @@
+"""Scores for rankings, replies, captions and answers, in plain NumPy and Python."""
