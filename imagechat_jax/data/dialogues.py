@@ -1,0 +1,178 @@
+"""A folder of dialogues: its splits, its list of styles and its photos."""
+
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from imagechat_jax import storage
+from imagechat_jax.data import photo_folders, records, synthetic, text_files
+from imagechat_jax.data.dialogue_formats import Dialogue, format_name, parse_file
+from imagechat_jax.data.json_records import read_json_records
+from imagechat_jax.data.problems import Problem, Report, refuse
+from imagechat_jax.errors import UserError
+
+__all__ = ["SPLITS", "Dialogue", "DialogueFolder", "read_dialogue_file"]
+
+SPLITS = ("train", "valid", "test")
+
+_SPLIT_FILE = re.compile(
+    r"(?:(train|valid|val|test)\.jsonl?|igc_crowd_(val|test)\.csv)(?:\.gz)?", re.IGNORECASE
+)
+_VERSION = 1
+_FIELDS: dict[str, records.Kind] = {
+    "photo": "text",
+    "styles": "texts",
+    "texts": "texts",
+    "candidates": "texts",  # All the turns' lists, end to end.
+    "candidate_counts": "ints",
+    "references": "texts",
+    "first_target": "int",
+}
+_SCHEMAS = {
+    name: records.Schema(name, _VERSION, description, _FIELDS)
+    for name, description in {
+        "image_chat": "Styled dialogues about photos, in the layout of Image-Chat.",
+        "personality_captions": "Personality-Captions, as dialogues of one turn.",
+        "igc": "The response task of Image-Grounded Conversations.",
+    }.items()
+}
+
+
+def read_dialogue_file(path: storage.PathLike) -> Iterator[Dialogue]:
+    """Streams one file's dialogues. Raises UserError on reaching the first error."""
+    return (dialogue for _, dialogue in parse_file(Path(path), refuse))
+
+
+class DialogueFolder:
+    """The dialogues in a folder, or the built-in ones if `source` is "synthetic".
+
+    `images` names a folder of photos, to be searched in place of the usual ones.
+    """
+
+    def __init__(self, source: str, images: str = "") -> None:
+        self.source = source
+        self.path = synthetic.folder() if source == "synthetic" else _existing_folder(source)
+        self._photo_folders = (
+            [_existing_folder(images)]
+            if images
+            else [
+                *(self.path / name for name in ("yfcc_images", "images", "")),
+                self.path.resolve().parent / "yfcc_images",
+            ]
+        )
+        self._files: dict[str, list[Path]] = {}
+        for path in sorted(self.path.iterdir()):
+            if (match := _SPLIT_FILE.fullmatch(path.name)) and not path.is_dir():
+                split = (match[1] or match[2]).lower()
+                self._files.setdefault("valid" if split == "val" else split, []).append(path)
+        self.splits = tuple(split for split in SPLITS if split in self._files)
+        if not self.splits:
+            raise UserError(
+                f"{self.path} holds no dialogues. Name the files train, valid or test, ending "
+                ".json or .jsonl (perhaps with .gz), or give the folder that holds them."
+            )
+
+    def file(self, split: str) -> Path:
+        if split not in self._files:
+            raise UserError(
+                f"{self.path} has no {split} split. Add {split}.json, "
+                f"or use one of those present: {', '.join(self.splits)}."
+            )
+        first, *others = self._files[split]
+        # ParlAI's users copy val.json to valid.json, since it asks for both.
+        if other := next((path for path in others if _digest(path) != _digest(first)), None):
+            raise UserError(f"{first} and {other.name} are both the {split} split. Remove one.")
+        return first
+
+    def fingerprint(self, split: str) -> str:
+        """Returns a digest of the split's content."""
+        path = self.file(split)
+        return storage.digest(_VERSION, text_files.format_suffix(path), _digest(path))
+
+    def prepare(self, split: str) -> Path:
+        """Returns the folder of the split's TFDS data set, and writes it if need be."""
+        path = self.file(split)
+
+        def report(problem: Problem) -> None:
+            if problem.severity == "error":
+                raise UserError(f"{problem} `imagechat validate {self.source}` lists all problems.")
+
+        def generate() -> Iterator[records.Record]:
+            return (_to_record(dialogue) for _, dialogue in parse_file(path, report))
+
+        schema = _SCHEMAS[format_name(path)]
+        return records.prepare(schema, split, self.fingerprint(split), generate)
+
+    def read(self, split: str) -> Iterator[Dialogue]:
+        """Yields the split's dialogues in file order. Any error is raised before the first."""
+        return map(_from_record, records.read(self.prepare(split)))
+
+    def listed_styles(self, report: Report = refuse) -> tuple[str, ...]:
+        """Returns the names in personalities.json or personalities.txt, if there is one."""
+        names: list[str] = []
+        if (path := self.path / "personalities.json").exists():
+            names = _styles_in_json(path, report)
+        elif (path := self.path / "personalities.txt").exists():
+            with text_files.open_text(path, report) as file:
+                names = [line for line in file if not _STYLE_HEADING.search(line)]
+        return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+    def find_photos(self, photos: Sequence[str]) -> list[Path | None]:
+        """Returns each photo's file, or None where it is missing."""
+        return photo_folders.find_photos(photos, self._photo_folders)
+
+
+# The official personalities.txt has a heading with this word above each class.
+_STYLE_HEADING = re.compile(r"\bTraits?\b")
+
+
+def _styles_in_json(path: Path, report: Report) -> list[str]:
+    names = []
+    for _, value in read_json_records(path, report):
+        for group in value.values() if isinstance(value, dict) else [[value]]:
+            if not isinstance(group, list) or not all(isinstance(name, str) for name in group):
+                report(Problem(path, "", "Make it a list of names, or an object of such lists."))
+                return []
+            names += group
+    return names
+
+
+def _existing_folder(name: str) -> Path:
+    path = Path(name).expanduser().absolute()
+    if not name or not path.is_dir():
+        hint = "Give the folder that holds it." if path.is_file() else "Check the path."
+        raise UserError(f"{name or 'The empty path'} is not a folder. {hint}")
+    return path
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _remembered_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=64)
+def _remembered_digest(path: Path, *status: int) -> str:
+    return storage.file_digest(path)
+
+
+def _to_record(dialogue: Dialogue) -> records.Record:
+    fields = {field.name: getattr(dialogue, field.name) for field in dataclasses.fields(dialogue)}
+    return fields | {
+        "candidates": list(itertools.chain.from_iterable(dialogue.candidates)),
+        "candidate_counts": [len(texts) for texts in dialogue.candidates],
+    }
+
+
+def _from_record(record: records.Record) -> Dialogue:
+    flat = iter(record["candidates"])
+    return Dialogue(
+        photo=record["photo"],
+        styles=tuple(record["styles"]),
+        texts=tuple(record["texts"]),
+        candidates=tuple(tuple(itertools.islice(flat, n)) for n in record["candidate_counts"]),
+        references=tuple(record["references"]),
+        first_target=record["first_target"],
+    )

@@ -1,0 +1,45 @@
+"""Opening a user's text file, plain or gzipped."""
+
+import contextlib
+import gzip
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from imagechat_jax.data.problems import Problem, RecordError, Report
+from imagechat_jax.errors import UserError
+
+# An official test dialogue, with its 3,300 candidates, is about a fortieth of this.
+MAX_RECORD_CHARACTERS = 8_000_000
+TOO_LARGE = f"The record has over {MAX_RECORD_CHARACTERS:,} characters. Split or shorten it."
+
+
+def format_suffix(path: Path) -> str:
+    """Returns ".json" for "train.JSON.gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextlib.contextmanager
+def open_text(path: Path, report: Report) -> Iterator[TextIO]:
+    """Opens UTF-8 text. A failure to read it, here or in the block, is reported and ends it."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(opener(path, "rt", encoding="utf-8-sig"))
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        try:
+            yield file
+        except UnicodeDecodeError:
+            report(Problem(path, "", "The file is not UTF-8 text. Save it as UTF-8."))
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            report(Problem(path, "", f"The gzip file is damaged or cut ({error}). Replace it."))
+
+
+def bounded_lines(file: TextIO) -> Iterator[str]:
+    """Yields the lines, and raises RecordError before an endless one fills the memory."""
+    while line := file.readline(MAX_RECORD_CHARACTERS + 1):
+        if len(line) > MAX_RECORD_CHARACTERS:
+            raise RecordError(TOO_LARGE)
+        yield line
