@@ -115,6 +115,7 @@ def _advance(
     logits = blocking.block(logits, history, position, context, options, tokens)
 
     if options.method == "sample":
+        assert keys is not None
         draw = functools.partial(selection.sample, position=position, options=options)
         chosen = jax.vmap(jax.vmap(draw))(logits, keys).astype(jnp.int32)
         gains = jnp.take_along_axis(logits, chosen[..., None], axis=-1)[..., 0] - normaliser

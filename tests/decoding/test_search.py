@@ -15,14 +15,15 @@ from imagechat_jax.errors import UserError
 
 PAD, START, END = 0, 1, 2
 TOKENS = Tokens(START, END, PAD, banned=(PAD, START))
-ROWS, STATES, VOCABULARY = 48, 31, 7
+# With few states, two replies can take the same steps in another order, and tie.
+ROWS, STATES, VOCABULARY = 48, 2003, 7
 PAPER = Options(max_length=10)
 CONTEXT = Options(width=3, max_length=10, min_length=3, block_ngram=2, block_context_ngram=2)
 
 
 def next_state(state, token):
     """A hash of the whole prefix, so that a cache out of order changes the logits."""
-    return (state * 3 + token) % STATES
+    return (state * 13 + token) % STATES
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -124,10 +125,7 @@ def test_a_wide_beam_equals_exhaustive_search():
     every = [ids for ids in every if allowed(ids, context[0], options)]
     for row, found in enumerate(run(options, tables, context)):
         table = log_softmax(tables[row].astype(float), axis=-1)
-        # Keyed by reply, as two orders of the same steps tie.
-        expected = {tuple(ids): score for ids, score in ranked(table, every, options)}
-        assert {tuple(ids): s for ids, s in found} == pytest.approx(expected, abs=1e-4)
-        assert found[0][1] == pytest.approx(max(expected.values()), abs=1e-4)
+        assert_same(found, ranked(table, every, options))
 
 
 def test_a_looping_model_repeats_only_with_blocking_off():
@@ -167,16 +165,16 @@ def test_nan_logits_empty_their_own_row_alone():
 
 def test_padding_rows_do_not_delay_stopping():
     positions = []
-    logits = jnp.zeros((2, 1, 4)).at[:, 0, END].set(jnp.array([9, -9]))
+    logits = np.float32([[[0, 0, 9, 0]], [[0, 0, -9, 0]]])
 
     def step(cache, last, position):
-        positions.append(int(position))
-        return logits, cache
+        jax.debug.callback(lambda position: positions.append(int(position)), position)
+        return jnp.asarray(logits), cache
 
-    with jax.disable_jit():
-        options = Options("greedy", block_ngram=0)
-        decode(step, (), 2, options, TOKENS, active=jnp.array([True, False]))
-    assert positions == [0, 1]
+    options = Options("greedy", block_ngram=0)
+    jax.jit(lambda: decode(step, (), 2, options, TOKENS, active=np.array([True, False])))()
+    jax.effects_barrier()
+    assert sorted(positions) == [0, 1]
 
 
 @pytest.mark.parametrize(
