@@ -1,0 +1,102 @@
+"""Either/or questions: the statement keeps the alternative that the answer picks."""
+
+from imagechat_jax.errors import StatementError
+from imagechat_jax.text.statements import nouns, subjects, verbs
+from imagechat_jax.text.statements import vocabulary as vocab
+from imagechat_jax.text.statements.lexicon import Tag, entry, tag, tag_at
+from imagechat_jax.text.statements.tokens import Words
+
+
+def offers_choice(words: Words) -> bool:
+    """False where "or" only widens a yes/no question, as in "any cats or dogs"."""
+    if "or" not in words[1:-1]:
+        return False
+    index = words.index("or")
+    widened = {"any", "anyone", "anything", "ever", "either"} & set(words[:index])
+    return not widened and words[index + 1] not in ("more", "so", "something")
+
+
+def convert(words: Words, answer: Words) -> Words:
+    index = words.index("or")
+    if tag_at(words, index + 1) == Tag.AUXILIARY:
+        return _whole_clause([w for w in words[:index] if w != ","], words[index + 1 :], answer)
+    clause = subjects.parse(words[0], words[1:])
+    if "or" in clause.predicate:
+        return clause.having(_choose(clause.predicate, answer)).words()
+    return verbs.Clause(_choose(clause.subject, answer), words[0], clause.predicate).words()
+
+
+def _stems(words: Words) -> set[str]:
+    lowered = (word.lower() for word in words if word not in ("a", "an", "the"))
+    return {entry(word).verb or entry(word).noun or word for word in lowered}
+
+
+def _whole_clause(first: Words, second: Words, answer: Words) -> Words:
+    left, right = (len(_stems(answer) & _stems(words)) for words in (first, second))
+    if left == right:
+        raise StatementError("the answer picks neither alternative")
+    clause = subjects.parse(first[0], first[1:])
+    if right > left:
+        other = subjects.parse(second[0], second[1:])
+        same = other.subject[0] in vocab.PERSONAL_PRONOUNS
+        clause = verbs.Clause(clause.subject if same else other.subject, second[0], other.predicate)
+    return clause.words()
+
+
+def _span(words: Words, middle: int) -> tuple[int, int]:
+    """Where the first alternative starts and the last one ends. They mirror each other."""
+    kind = tag_at(words, middle + 1)
+    last = middle - 1 - (words[middle - 1] == ",")
+    particle = words[last] in vocab.PARTICLES or tag(words[last]) == Tag.ADVERB
+    if kind == Tag.PREPOSITION and particle:
+        return last, middle + 2
+    if kind in (Tag.DETERMINER, Tag.PREPOSITION, Tag.GERUND):
+        start = next((i for i in range(last, -1, -1) if tag(words[i]) == kind), None)
+        if start is None:
+            return (0 if kind != Tag.DETERMINER else last), len(words)
+        if kind == Tag.GERUND:
+            return start, (
+                middle + 2
+                if start == last
+                and tag_at(words, middle + 2) == Tag.NOUN
+                and tag_at(words, start - 1) == Tag.DETERMINER
+                else len(words)
+            )
+        return start, nouns.phrase_end(words, middle + 1 + (kind == Tag.PREPOSITION))
+    start, end = last, max(nouns.phrase_end(words, middle + 1), middle + 2)
+    if tag(words[last]) == Tag.NOUN and kind == Tag.NOUN:
+        while tag_at(words, start - 1) in (Tag.NOUN, Tag.ADJECTIVE):
+            start -= 1
+    elif end > middle + 2 and tag(words[end - 1]) == Tag.NOUN:
+        end -= 1  # The noun is shared: "a busy or quiet street".
+    if words[max(start - 2, 0) : start] == ["black", "and"]:
+        start -= 2
+    return start, end
+
+
+def _choose(words: Words, answer: Words) -> Words:
+    middle = words.index("or")
+    if middle in (0, len(words) - 1):
+        raise StatementError("its alternatives are unclear")
+    start, end = _span(words, middle)
+    while start > 1 and words[start - 1] == ",":
+        start -= 3 if tag_at(words, start - 3) == tag(words[start]) == Tag.DETERMINER else 2
+    options: list[Words] = [[]]
+    for word in words[start:end]:
+        if word in ("or", ","):
+            options.append([])
+        else:
+            options[-1].append(word)
+    options = [option for option in options if option]
+    before, after = words[:start], words[end:]
+    if answer in (["both"], ["neither"]):
+        link = "and" if answer == ["both"] else "nor"
+        return [*before, *answer, *(link if w == "or" else w for w in words[start:end]), *after]
+    matching = [option for option in options if _stems(answer) <= _stems(option)]
+    if matching:
+        return [*before, *min(matching, key=len), *after]
+    answer = [word for word in answer if word not in before + after] or answer
+    if options and tag(options[0][0]) == Tag.PREPOSITION and len(options[0]) > 1:
+        answer = answer if tag(answer[0]) == Tag.PREPOSITION else [options[0][0], *answer]
+    bare = tag_at(before, len(before) - 1) == Tag.DETERMINER or tag_at(after, 0) == Tag.NOUN
+    return [*before, *(answer if bare else nouns.with_articles(answer)), *after]

@@ -1,0 +1,112 @@
+"""Questions with where, when, why and how."""
+
+from imagechat_jax.errors import StatementError
+from imagechat_jax.text.statements import answers, gaps, nouns, subjects, verbs
+from imagechat_jax.text.statements import vocabulary as vocab
+from imagechat_jax.text.statements.lexicon import Tag, entry, tag
+from imagechat_jax.text.statements.tokens import Words
+
+_DIMENSIONS = vocab.word_set("tall high long wide deep thick old")
+_DEGREES = vocab.word_set("""very not quite extremely fairly somewhat partly pretty really too so
+    slightly moderately super""")
+
+
+def _clause(question: gaps.WhQuestion) -> verbs.Clause:
+    clause = gaps.adverbial_clause(question)
+    if clause.auxiliary in vocab.BE and clause.predicate and len(clause.subject) > 1:
+        located = tag(clause.predicate[0]) not in (*nouns.VERBAL, Tag.ADVERB)
+        if located and gaps.stranded(clause.predicate) is None and question.wh != "when":
+            clause = verbs.Clause(clause.subject + clause.predicate, clause.auxiliary, [])
+    if tag(clause.subject[0]) == Tag.NOUN and clause.auxiliary in vocab.BE:
+        return verbs.Clause(
+            nouns.with_articles(clause.subject, "the"), clause.auxiliary, clause.predicate
+        )
+    return clause
+
+
+def _without_echo(answer: Words) -> Words:
+    """ "It is on the table" answers as "on the table" does."""
+    echo = answer[0] in vocab.PERSONAL_PRONOUNS and answer[2:] and answer[1] in vocab.BE
+    return answer[2:] if echo else answer
+
+
+def where(question: gaps.WhQuestion, answer: Words) -> Words:
+    clause, answer = _clause(question), _without_echo(answer)
+    predicate, preposition = clause.predicate, ""
+    if answers.is_clause(answer):
+        return answer
+    if predicate[-1:] in (["at"], ["to"], ["from"], ["in"], ["on"]):
+        predicate, preposition = predicate[:-1], predicate[-1].replace("at", "")
+    elif predicate and entry(predicate[-1]).verb in ("go", "head", "travel", "lead"):
+        preposition = "to"
+    elif predicate and entry(predicate[-1]).verb in ("look", "point", "stare"):
+        preposition = "at"
+    elif predicate and entry(predicate[-1]).verb == "face":
+        preposition = "toward"
+    if answer in (["left"], ["right"]) and preposition in ("at", "toward"):
+        preposition = "to"
+    phrase = answers.place(answer, preposition)
+    if preposition == "from" and phrase[0] != "from":
+        phrase = ["from", *phrase]
+    if predicate[-1:] == phrase[:1]:
+        phrase = phrase[1:]
+    return clause.having(predicate + phrase).words()
+
+
+def when(question: gaps.WhQuestion, answer: Words) -> Words:
+    clause, answer = _clause(question), _without_echo(answer)
+    if answer == ["never"]:
+        return clause.having(answer + clause.predicate).words()
+    phrase = ["when", *answer] if answers.is_clause(answer) else answers.time(answer)
+    return clause.having(clause.predicate + phrase).words()
+
+
+def why(question: gaps.WhQuestion, answer: Words) -> Words:
+    if question.verb not in vocab.AUXILIARIES or question.asked:
+        raise StatementError("its verb is unclear")
+    clause = subjects.parse(question.verb, question.rest)
+    return clause.words() + answers.reason(answer, clause)
+
+
+def how(question: gaps.WhQuestion, answer: Words) -> Words:
+    if not question.verb and question.asked and question.rest:
+        question = gaps.WhQuestion("how", question.asked, "is", question.rest)
+    clause = _clause(question)
+    predicate = clause.predicate
+    verb = entry(predicate[-1]).verb if predicate else "be"
+    if question.asked:
+        phrase = _degree(
+            question.asked, _without_echo(answer), verb in ("be", "look", "seem", "turn")
+        )
+        if clause.auxiliary in vocab.BE and (clause.subject == ["it"] or not predicate):
+            return clause.having(phrase + predicate).words()
+    elif verb in ("be", "feel", "look", "seem", "taste", "smell", "appear"):
+        phrase = nouns.with_articles(_without_echo(answer))
+    elif clause.auxiliary in vocab.BE and tag(answer[0]) == Tag.PARTICIPLE and len(predicate) == 1:
+        return clause.having(answers.action(answer)).words()
+    elif verb in ("know", "tell") or {"know", "tell"} & set(predicate[:1]):
+        phrase = answers.reason(answer, clause)
+    else:
+        phrase = answers.manner(answer)
+    return clause.having(predicate + phrase).words()
+
+
+def _degree(asked: Words, answer: Words, is_complement: bool) -> Words:
+    """For "how tall": "very" gives "very tall", and "6 feet" gives "6 feet tall"."""
+    quality = asked[0]
+    if all(word in _DEGREES for word in answer):
+        return answer + asked
+    if not any(tag(word) == Tag.NUMBER for word in answer):
+        answer = nouns.with_articles(answer)
+        lasting = quality == "long" and not is_complement and tag(answer[-1]) == Tag.NOUN
+        return ["for", *answer] if lasting else answer
+    if answer[-1] in asked:
+        return answer
+    if quality == "old" and tag(answer[-1]) == Tag.NUMBER:
+        return [*answer, "year" if answer[-1] in ("1", "one") else "years", "old"]
+    if asked[-1] in ("ago", "away", "apart"):
+        return [*answer, asked[-1]]
+    if quality == "long" and not is_complement:
+        return ["for", *answer]
+    timed = entry(answer[-1]).noun in ("hour", "minute", "day") and quality != "old"
+    return [*answer, quality] if quality in _DIMENSIONS and not timed else answer
