@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.utils import tqdm_utils
+from tqdm import tqdm
 
 from imagechat_jax.data.records import Record, Schema
+from imagechat_jax.errors import UserError
 
+_BATCH = 256
 _FEATURES = {
     "text": lambda: tfds.features.Text(),
     "texts": lambda: tfds.features.Sequence(tfds.features.Text()),
@@ -24,9 +28,10 @@ _FEATURES = {
 def write(
     schema: Schema, split: str, generate: Callable[[], Iterable[Record]], folder: Path
 ) -> None:
-    class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
         name = schema.name
-        code_path = None  # TFDS would look for download checksums there, with an undeclared import.
+        # Or else TFDS looks for download checksums, with a package that it does not declare.
+        code_path = None
         VERSION = tfds.core.Version(f"{schema.version}.0.0")
 
         def _info(self) -> tfds.core.DatasetInfo:
@@ -42,13 +47,10 @@ def write(
             return {split: self._generate_examples()}
 
         def _generate_examples(self) -> Iterator[tuple[int, Record]]:
-            yield from enumerate(generate())
+            label = f"Reading {split}"
+            yield from enumerate(tqdm(generate(), label, unit=" records", delay=2, disable=None))
 
-    with (
-        tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as root,
-        contextlib.redirect_stdout(io.StringIO()),
-        tfds.core.utils.disable_progress_bar() or contextlib.nullcontext(),
-    ):
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as root, _quiet():
         builder = Builder(data_dir=root, file_format="array_record")
         builder.download_and_prepare(
             download_config=tfds.download.DownloadConfig(try_download_gcs=False)
@@ -57,10 +59,25 @@ def write(
 
 
 def read(folder: Path) -> Iterator[Record]:
-    (source,) = tfds.builder_from_directory(folder).as_data_source().values()
-    for start in range(0, len(source), 256):
-        for record in source.__getitems__(range(start, min(start + 256, len(source)))):
-            yield {name: _plain(value) for name, value in record.items()}
+    try:
+        (source,) = tfds.builder_from_directory(folder).as_data_source().values()
+        for start in range(0, len(source), _BATCH):
+            for record in source.__getitems__(range(start, min(start + _BATCH, len(source)))):
+                yield {name: _plain(value) for name, value in record.items()}
+    except Exception as error:  # TFDS, protobuf and ArrayRecord each have errors of their own.
+        raise UserError(f"The cache {folder} is damaged. Delete it and try again.") from error
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Holds back TFDS's three progress bars and its talk of downloading."""
+    was_active = not isinstance(tqdm_utils.tqdm(disable=True), tqdm_utils.EmptyTqdm)
+    tfds.display_progress_bar(False)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        tfds.display_progress_bar(was_active)
 
 
 def _plain(value: Any) -> Any:

@@ -39,10 +39,10 @@ def read_csv_records(
                     continue
                 if not any(cells) or list(map(_column_name, cells[: len(names)])) == names:
                     continue  # Joined files repeat their header.
-                if any(cells[len(names) :]):
+                if any(cells[len(names) :]) or set(columns) - set(names[: len(cells)]):
                     message = (
-                        f"The row has {len(cells)} cells and the header {len(names)}. "
-                        f"Put quotation marks around text that holds {separator!r}."
+                        f"The row has {len(cells)} cells and the header {len(names)}. Add any "
+                        f"that are missing, and quote text that holds {separator!r}."
                     )
                     report(Problem(path, f"line {start}", message))
                 else:
@@ -73,4 +73,4 @@ def _find_header(lines: Iterator[str], columns: Sequence[str]) -> tuple[int, str
                 return number, separator, names
             nearest = max(nearest, found, key=len)
     missing = ", ".join(column for column in columns if column not in nearest)
-    raise RecordError(f"No header names the columns {missing}. It needs {', '.join(columns)}.")
+    raise RecordError(f"No header names the columns {missing}. Add or rename them.")

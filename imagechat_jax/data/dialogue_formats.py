@@ -16,7 +16,8 @@ MAX_NAME_CHARACTERS = 1_000
 MAX_TURNS = 1_000
 
 _IGC_COLUMNS = ("id", "context", "question", "response")
-_SHAPE = '{"image_hash": "…", "dialog": [[style, text], …]}'
+_KEYS = {"image", "image_hash", "dialog", "candidates", "personality", "comment"}
+_SHAPE = '{"image_hash": "...", "dialog": [[style, text], ...]}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +77,7 @@ class _Fields:
 
     def wrong(self, what: str, value: Any, expected: str) -> None:
         shown = json.dumps(value)
-        shown = shown if len(shown) <= 60 else f"{shown[:60]}…"
+        shown = shown if len(shown) <= 60 else f"{shown[:60]}..."
         self.errors.append(f"{what} is {shown}. Make it {expected}.")
 
     def text(self, value: Any, what: str, limit: int = MAX_TEXT_CHARACTERS) -> str:
@@ -95,7 +96,9 @@ class _Fields:
             self.wrong(what, value, "a list of texts")
             return ()
         each = f"An item of {what[0].lower()}{what[1:]}"
-        return tuple(self.text(item, each) for item in value)
+        known = len(self.errors)
+        # One faulty item speaks for the list, however long it is.
+        return tuple(self.text(item, each) for item in value if len(self.errors) == known)
 
     def style(self, value: Any, turn: int) -> str:
         what = f"The style of turn {turn}"
@@ -121,7 +124,7 @@ class _Fields:
         if isinstance(value, dict) and "100" in value:
             value = value["100"]
         if not isinstance(value, list) or not value:
-            self.wrong(f"The candidate list of turn {turn}", value, '{"100": [text, …]}')
+            self.wrong(f"The candidate list of turn {turn}", value, '{"100": [text, ...]}')
             return ()
         found = self.texts(value, what)
         if reply in found:
@@ -152,9 +155,6 @@ def _from_json(record: Any, fields: _Fields) -> Dialogue | None:
         fields.errors.append(f'The record has no "dialog" (its keys: {keys}). Make it {_SHAPE}.')
         return None
     return _image_chat(record, photo, fields)
-
-
-_KEYS = {"image", "image_hash", "dialog", "candidates", "personality", "comment"}
 
 
 def _image_chat(record: dict[str, Any], photo: str, fields: _Fields) -> Dialogue | None:

@@ -21,6 +21,8 @@ SPLITS = ("train", "valid", "test")
 _SPLIT_FILE = re.compile(
     r"(?:(train|valid|val|test)\.jsonl?|igc_crowd_(val|test)\.csv)(?:\.gz)?", re.IGNORECASE
 )
+# ParlAI passes over the lines of personalities.txt that hold this word.
+_STYLE_HEADING = "Trait"
 _VERSION = 1
 _FIELDS: dict[str, records.Kind] = {
     "photo": "text",
@@ -117,16 +119,12 @@ class DialogueFolder:
             names = _styles_in_json(path, report)
         elif (path := self.path / "personalities.txt").exists():
             with text_files.open_text(path, report) as file:
-                names = [line for line in file if not _STYLE_HEADING.search(line)]
+                names = [line for line in file if _STYLE_HEADING not in line]
         return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
     def find_photos(self, photos: Sequence[str]) -> list[Path | None]:
         """Returns each photo's file, or None where it is missing."""
         return photo_folders.find_photos(photos, self._photo_folders)
-
-
-# The official personalities.txt has a heading with this word above each class.
-_STYLE_HEADING = re.compile(r"\bTraits?\b")
 
 
 def _styles_in_json(path: Path, report: Report) -> list[str]:

@@ -1,5 +1,6 @@
 """Streaming the records of a JSON or JSON Lines file, one in memory at a time."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,7 +13,8 @@ from imagechat_jax.data.problems import Problem, RecordError, Report
 MAX_NESTING = 32
 
 _Events = Iterator[tuple[str, Any]]
-_FAULTS = (ijson.JSONError, RecordError)
+_FAULTS = (ijson.JSONError, RecordError, UnicodeDecodeError)
+_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 
 def read_json_records(path: Path, report: Report, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -35,6 +37,9 @@ def _line_records(file: TextIO, path: Path, report: Report) -> Iterator[tuple[st
         for number, line in enumerate(text_files.bounded_lines(file), 1):
             if line.isspace():
                 continue
+            if number == 1 and line.strip() == "[":
+                report(Problem(path, "", "The file holds one JSON array. Rename it to .json."))
+                return
             try:
                 events = _events(line.encode())
                 (record,) = [_value(events, *first) for first in events]
@@ -134,6 +139,10 @@ def _value(events: _Events, event: str, value: Any, depth: int = 0) -> Any:
 def _explain(error: Exception) -> str:
     if isinstance(error, RecordError):
         return str(error)
+    if isinstance(error, UnicodeDecodeError):
+        if not _SURROGATE.match(error.object, error.start):
+            raise error  # The fault is the whole file's, and `open_text` reports it.
+        return "A text holds half of a character, such as \\ude00 from a cut emoji. Remove it."
     # The parser gives its reason, then the text around the fault, then an arrow.
     reason, near, *_ = [*str(error).splitlines(), "", ""]
     where = f", near {near.strip()!r}" if near.strip() else ""

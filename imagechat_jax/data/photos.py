@@ -1,13 +1,15 @@
 """Opening a photo as people see it, and cutting the view that a backbone takes."""
 
+import contextlib
 import dataclasses
 import io
 import os
+import struct
 import warnings
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from imagechat_jax.errors import PhotoError
 
@@ -16,6 +18,16 @@ Photo = str | os.PathLike[str] | bytes | Image.Image
 MAX_PIXELS = 120_000_000
 # Named, because Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM")
+# What undoes each EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def open_photo(photo: Photo) -> Image.Image:
@@ -34,19 +46,33 @@ def open_photo(photo: Photo) -> Image.Image:
         raise PhotoError(f"{name} is not an image. Use one of {', '.join(_FORMATS)}.") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise PhotoError(f"Cannot open {name}: {error.strerror}. Check the path.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except Exception as error:  # Pillow's decoders raise errors of many kinds.
         raise PhotoError(f"{name} is damaged or cut short ({error}). Replace it.") from None
 
 
 def _as_seen(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
+    if image.mode == "F" and np.asarray(image).max() <= 1:  # Pillow would round it to black.
+        image = image.point(lambda grey: grey * 255 + 0.5)
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Returns a turned copy. Pillow's `exif_transpose` fails on oddities in unrelated tags."""
+    image.load()  # A TIFF turns itself here.
+    turn = None
+    with contextlib.suppress(SyntaxError, struct.error):  # Viewers ignore unreadable EXIF too.
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    image = image.copy() if turn is None else image.transpose(turn)
+    # Without the tags, opening the result does not turn it again.
+    image.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    return image
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,19 +22,17 @@ def format_suffix(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_text(path: Path, report: Report) -> Iterator[TextIO]:
-    """Opens UTF-8 text. A failure to read it, here or in the block, is reported and ends it."""
+    """Opens UTF-8 text. Bytes that cannot be decoded are reported, and end the block."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with contextlib.ExitStack() as stack:
-        try:
-            file = stack.enter_context(opener(path, "rt", encoding="utf-8-sig"))
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-        try:
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
             yield file
-        except UnicodeDecodeError:
-            report(Problem(path, "", "The file is not UTF-8 text. Save it as UTF-8."))
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            report(Problem(path, "", f"The gzip file is damaged or cut ({error}). Replace it."))
+    except UnicodeDecodeError:
+        report(Problem(path, "", "The file is not UTF-8 text. Save it as UTF-8."))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        report(Problem(path, "", f"The gzip file is damaged or cut ({error}). Replace it."))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def bounded_lines(file: TextIO) -> Iterator[str]:

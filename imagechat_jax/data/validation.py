@@ -1,0 +1,149 @@
+"""Checking a dialogue folder in one pass, with statistics for each turn."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from imagechat_jax.data.dialogue_formats import Dialogue, parse_file
+from imagechat_jax.data.dialogues import DialogueFolder
+from imagechat_jax.data.photos import open_photo
+from imagechat_jax.data.problems import Problem, Report
+from imagechat_jax.errors import PhotoError, UserError
+from imagechat_jax.text.styles import STANDARD, Styles
+
+_SAME_WARNINGS = 5
+
+
+def validate(source: str, images: str = "", *, decode_photos: bool = False) -> dict[str, Any]:
+    """Returns a folder's statistics and every problem in it, errors first.
+
+    The counts are of sound dialogues. `missing_images` counts distinct photos in each split.
+    With `decode_photos`, every photo is opened too, and a damaged one is a warning.
+    """
+    folder = DialogueFolder(source, images)
+    problems: list[Problem] = []
+    styles = Styles(STANDARD).extended(folder.listed_styles(problems.append))
+    tallies: dict[str, _Tally] = {}
+    splits = {}
+    for split in folder.splits:
+        try:
+            path = folder.file(split)
+            tally = tallies[split] = _tally(path, styles, problems.append)
+        except UserError as error:
+            problems.append(Problem(folder.path, "", str(error)))
+            continue
+        files = [file for file in folder.find_photos(list(tally.photos)) if file]
+        if decode_photos:
+            problems += _damaged(files)
+        if split != "train" and "train" in tallies:
+            problems += _seen_in_training(path, tally, tallies["train"])
+        splits[split] = {"file": str(path), **tally.summary(len(files))}
+    errors = [problem for problem in problems if problem.severity == "error"]
+    warnings = [problem for problem in problems if problem.severity == "warning"]
+    return {
+        **{
+            total: sum(summary[total] for summary in splits.values())
+            for total in ("dialogues", "utterances", "images", "missing_images")
+        },
+        "splits": splits,
+        "errors": len(errors),
+        "warnings": len(warnings),
+        "problems": [problem.as_json() for problem in (*errors, *_folded(warnings))],
+    }
+
+
+@dataclasses.dataclass
+class _Turn:
+    utterances: int = 0
+    words: int = 0
+    most_words: int = 0
+    with_candidates: int = 0
+    styles: set[str] = dataclasses.field(default_factory=set)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "utterances": self.utterances,
+            "mean_words": self.words / self.utterances,
+            "max_words": self.most_words,
+            "styles": len(self.styles - {""}),
+            "with_candidates": self.with_candidates,
+        }
+
+
+class _Tally:
+    """The counts of one split."""
+
+    def __init__(self) -> None:
+        self.photos: dict[str, str] = {}  # Each with the place that first names it.
+        self._without_photo = 0
+        self._turns: dict[int, _Turn] = collections.defaultdict(_Turn)
+
+    def add(self, place: str, dialogue: Dialogue) -> None:
+        if dialogue.photo:
+            self.photos.setdefault(dialogue.photo, place)
+        else:
+            self._without_photo += 1
+        for number, (style, text) in enumerate(zip(dialogue.styles, dialogue.texts, strict=True)):
+            turn, words = self._turns[number + 1], len(text.split())
+            turn.utterances += 1
+            turn.words += words
+            turn.most_words = max(turn.most_words, words)
+            turn.with_candidates += bool(dialogue.candidates)
+            turn.styles.add(style)
+
+    def summary(self, photos_found: int) -> dict[str, Any]:
+        return {
+            "dialogues": self._turns[1].utterances if self._turns else 0,
+            "utterances": sum(turn.utterances for turn in self._turns.values()),
+            "images": len(self.photos),
+            "missing_images": len(self.photos) - photos_found,
+            "dialogues_without_image": self._without_photo,
+            "turns": {str(number): turn.summary() for number, turn in self._turns.items()},
+        }
+
+
+def _tally(path: Path, styles: Styles, report: Report) -> _Tally:
+    tally = _Tally()
+    met = {""}
+    parsed = parse_file(path, report)
+    for place, dialogue in tqdm(parsed, path.name, unit=" dialogues", delay=2, disable=None):
+        tally.add(place, dialogue)
+        for style in dialogue.styles:
+            if style not in met and styles.find(style) is None:
+                message = f"The style {style!r} is not in the list. It is kept as a further style."
+                report(Problem(path, place, message, "warning"))
+            met.add(style)
+    return tally
+
+
+def _damaged(files: Iterable[Path]) -> Iterator[Problem]:
+    for file in tqdm(files, "Decoding", unit=" photos", delay=2, disable=None):
+        try:
+            open_photo(file)
+        except PhotoError as error:
+            yield Problem(file, "", str(error).replace(str(file), "the photo"), "warning")
+
+
+def _seen_in_training(path: Path, held_out: _Tally, train: _Tally) -> Iterator[Problem]:
+    if shared := [place for photo, place in held_out.photos.items() if photo in train.photos]:
+        message = (
+            f"This photo is in train too, as are {len(shared):,} of this split's in all. "
+            "Scores on them will be too high. Keep each photo in one split."
+        )
+        yield Problem(path, shared[0], message, "warning")
+
+
+def _folded(warnings: Iterable[Problem]) -> Iterator[Problem]:
+    """Yields the first few of each repeated warning, then the number of the rest."""
+    counts: collections.Counter[tuple[Path, str]] = collections.Counter()
+    for warning in warnings:
+        counts[warning.file, warning.message] += 1
+        if counts[warning.file, warning.message] <= _SAME_WARNINGS:
+            yield warning
+    for (file, message), count in counts.items():
+        if count > _SAME_WARNINGS:
+            yield Problem(file, f"{count - _SAME_WARNINGS:,} more records", message, "warning")

@@ -1,0 +1,160 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from imagechat_jax.data.photos import View, open_photo
+from imagechat_jax.errors import PhotoError
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
+GREY = PIXELS[..., 0]
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    image = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def seen(photo):
+    image = open_photo(photo)
+    assert image.mode == "RGB"
+    return np.asarray(image)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "BMP", "PPM"])
+def test_the_content_and_not_the_name_tells_the_format(tmp_path, kind):
+    path = tmp_path / "my phöto #1.JPG"
+    path.write_bytes(saved(PIXELS, kind, lossless=True))
+    for photo in (path, str(path), path.read_bytes(), Image.fromarray(PIXELS)):
+        np.testing.assert_array_equal(seen(photo), PIXELS)
+
+
+def test_an_ordinary_jpeg_is_left_as_pillow_decodes_it():
+    content = saved(PIXELS, "JPEG")
+    np.testing.assert_array_equal(seen(content), Image.open(io.BytesIO(content)))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied_once(tmp_path, kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    (tmp_path / "a").write_bytes(saved(PIXELS, kind, exif=exif))
+    stored = seen(saved(PIXELS, kind))
+    stored = stored.swapaxes(0, 1) if orientation > 4 else stored
+    upright = np.flip(stored, [(), (1,), (0, 1), (0,)][(orientation - 1) % 4])
+    np.testing.assert_array_equal(seen(tmp_path / "a"), upright)
+    np.testing.assert_array_equal(seen(open_photo(tmp_path / "a")), upright)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_faulty_exif_does_not_lose_the_photo(kind):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010F: "Maker"})
+    text_as_width = exif.tobytes().replace(b"\x01\x0f", b"\x01\x00")
+    assert seen(saved(PIXELS, kind, exif=text_as_width)).shape == (10, 6, 3)
+    assert seen(saved(PIXELS, kind, exif=b"Exif\0\0nonsense")).shape == (6, 10, 3)
+
+
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [
+        (GREY, "PNG"),
+        (GREY, "GIF"),
+        (GREY.astype(np.uint16) * 257, "PNG"),
+        (GREY.astype(np.uint16) * 257, "TIFF"),
+        ((GREY.astype(np.uint16) * 257).astype(">u2"), "TIFF"),
+        (GREY.astype(np.float32) / 255, "TIFF"),
+    ],
+)
+def test_grey_of_any_depth(stored, kind):
+    np.testing.assert_array_equal(seen(saved(stored, kind)), np.dstack([GREY] * 3))
+
+
+def test_a_palette_with_a_transparent_entry():
+    image = Image.frombytes("P", (2, 1), bytes([0, 1]))
+    image.putpalette([9, 8, 7, 1, 2, 3])
+    assert seen(saved(image, "PNG")).tolist() == [[[9, 8, 7], [1, 2, 3]]]
+    assert seen(saved(image, "PNG", transparency=1)).tolist() == [[[9, 8, 7], [255] * 3]]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_alpha_lies_on_white(channels):
+    stored = np.array([[[0] * channels + [alpha] for alpha in (0, 51, 255)]], np.uint8)
+    assert seen(saved(stored, "PNG")).tolist() == [[[255] * 3, [204] * 3, [0] * 3]]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
+def test_cmyk(kind):
+    red = Image.new("CMYK", (8, 8), (0, 255, 255, 0))
+    np.testing.assert_allclose(seen(saved(red, kind))[0, 0], (255, 0, 0), atol=2)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "TIFF"])
+def test_an_animation_gives_its_first_frame(kind):
+    red, blue = (Image.new("RGB", (4, 4), colour) for colour in ("red", "blue"))
+    content = saved(red, kind, save_all=True, append_images=[blue], lossless=True)
+    np.testing.assert_array_equal(seen(content), red)
+
+
+@pytest.mark.parametrize("framing", ["crop", "whole"])
+@pytest.mark.parametrize("size", [(1, 1), (3, 2), (30_000, 2), (1, 30_000)])
+def test_tiny_and_panoramic_photos_fill_the_view(framing, size):
+    pixels = View(framing, 224).pixels(Image.new("RGB", size, (1, 2, 3)))
+    np.testing.assert_array_equal(pixels, np.broadcast_to((1, 2, 3), (224, 224, 3)))
+
+
+@pytest.mark.parametrize("width", [96, 9600])
+def test_crop_keeps_the_centre_and_whole_keeps_the_ends(width):
+    image = Image.new("RGB", (width, 32), "red")
+    image.paste("blue", (width // 2 - 16, 0, width // 2 + 16, 32))
+    assert (View("crop", 28).pixels(image) == (0, 0, 255)).all()
+    assert (View("whole", 28).pixels(image)[:, [0, -1]] == (255, 0, 0)).all()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "AVIF"])
+def test_a_cut_file_is_named(tmp_path, kind):
+    content = saved(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8), kind)
+    (tmp_path / "cut").write_bytes(content[: len(content) // 2])
+    with pytest.raises(PhotoError, match=r"/cut is (damaged|not an image)"):
+        open_photo(tmp_path / "cut")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"])
+def test_flipped_bytes_give_a_photo_or_a_photo_error(kind):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010F: "Maker", 0x011A: 72.0})
+    clean, rng, refused = saved(PIXELS, kind, exif=exif), np.random.default_rng(0), 0
+    for _ in range(150):
+        content = bytearray(clean)
+        content[rng.integers(min(len(clean), 300))] ^= 1 << rng.integers(8)
+        try:
+            seen(bytes(content))
+        except PhotoError:
+            refused += 1
+    assert 0 < refused < 150
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>", b"%!PS-Adobe-3.0 EPSF-3.0\n"])
+def test_other_files_are_not_images(content):
+    with pytest.raises(PhotoError, match="not an image"):
+        open_photo(content)
+
+
+def test_an_absent_file_or_a_folder(tmp_path):
+    for path in (tmp_path / "absent.jpg", tmp_path):
+        with pytest.raises(PhotoError, match="Check the path"):
+            open_photo(path)
+
+
+@pytest.mark.parametrize("side", [11_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    png = saved(PIXELS, "PNG")
+    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
+    with pytest.raises(PhotoError, match="over 120,000,000 pixels"):
+        open_photo(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
