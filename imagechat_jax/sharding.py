@@ -43,6 +43,51 @@ def from_host_rows(rows: Any, mesh: Mesh) -> Any:
 
 def any_host(flags: np.ndarray) -> np.ndarray:
     """Returns where any host has True, so that all hosts take the same decision."""
-    if jax.process_count() == 1:
+    if is_alone():
         return flags
     return np.asarray(multihost_utils.process_allgather(flags)).any(axis=0)
+
+
+def for_state(shapes: Any, mesh: Mesh, fully_sharded: bool) -> Any:
+    """Returns a sharding for each array: a copy on every device, or split where it divides."""
+
+    def choose(leaf: jax.ShapeDtypeStruct) -> NamedSharding:
+        axes = [axis for axis, size in enumerate(leaf.shape) if size % mesh.size == 0]
+        if not fully_sharded or leaf.ndim < 2 or not axes:
+            return replicated(mesh)
+        widest = max(axes, key=lambda axis: leaf.shape[axis])
+        return NamedSharding(mesh, PartitionSpec(*[None] * widest, AXIS))
+
+    return jax.tree.map(choose, shapes)
+
+
+def to_devices(tree: Any, shardings: Any) -> Any:
+    """Places arrays of which every host holds the same copy."""
+
+    def place(array: Any, target: NamedSharding) -> jax.Array:
+        array = np.asarray(array)
+        # The copy keeps a donated buffer from aliasing the caller's array on a CPU.
+        return jax.make_array_from_callback(array.shape, target, lambda at: np.array(array[at]))
+
+    return jax.tree.map(place, tree, jax.tree.broadcast(shardings, tree))
+
+
+def to_host(tree: Any) -> Any:
+    """Returns whole NumPy copies of global arrays. Every host must call it."""
+    if is_alone():
+        return jax.tree.map(np.array, tree)
+    return multihost_utils.process_allgather(tree, tiled=True)
+
+
+def is_alone() -> bool:
+    return jax.process_count() == 1
+
+
+def is_lead() -> bool:
+    """Whether this host is the one that writes the files that all hosts share."""
+    return jax.process_index() == 0
+
+
+def wait_for_hosts(name: str) -> None:
+    if not is_alone():
+        multihost_utils.sync_global_devices(name)

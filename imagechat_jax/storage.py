@@ -6,10 +6,11 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 
 from imagechat_jax.errors import UserError
@@ -82,3 +83,12 @@ def check_format(stored: Any, kind: str, version: int, where: PathLike) -> None:
             f"{where} has format version {found}, and this release reads up to {version}. "
             "Upgrade imagechat_jax."
         )
+
+
+def cached_array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Returns a memory-mapped array, making it only if the cache lacks it."""
+    path = cache_dir(stage) / f"{key}.npy"
+    if not path.exists():
+        with atomic(path) as scratch:
+            np.save(scratch, make())
+    return np.asarray(np.load(path, mmap_mode="r"))

@@ -42,3 +42,12 @@ def table(rows: Sequence[Sequence[Any]]) -> str:
         "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
         for name, *rest in cells
     )
+
+
+def ask(prompt: str) -> str:
+    """Returns a typed line, or an empty one once the input has ended."""
+    try:
+        return input(prompt).strip()
+    except EOFError:
+        print()
+        return ""

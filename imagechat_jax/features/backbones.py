@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import jax
@@ -45,6 +45,10 @@ class Backbone:
         outputs = jax.eval_shape(module.apply, variables, _blank(self.view.size))
         return {name: output.shape[1:] for name, output in outputs.items()}
 
+    def describe(self) -> dict[str, Any]:
+        """Returns what a model stores of its backbone, for `reopen`."""
+        return {"name": self.name, "identity": self.identity, "shapes": self.shapes()}
+
     def __call__(
         self, images: Sequence[Image.Image], outputs: tuple[str, ...] = ("pooled",)
     ) -> dict[str, np.ndarray]:
@@ -78,8 +82,9 @@ def load(name: str, framing: Literal["crop", "whole"] = "crop", size: int = 224)
     return Backbone(name, weights_digest, view, sizes)
 
 
-def reopen(name: str, identity: dict[str, Any]) -> Backbone:
+def reopen(described: Mapping[str, Any]) -> Backbone:
     """Opens the backbone that a model was trained on, refusing any other."""
+    name, identity = described["name"], described["identity"]
     backbone = load(name, identity["framing"], identity["size"])
     if backbone.identity != identity:
         raise UserError(

@@ -52,10 +52,10 @@ class Layers(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        heads = self.sizes.num_attention_heads
+        width, heads = self.sizes.hidden_size, self.sizes.num_attention_heads
         for n in range(self.sizes.num_hidden_layers):
             y = nn.LayerNorm(name=f"norm{n}")(x)
-            x += Attention(heads, lora_rank=self.lora_rank, name=f"attention{n}")(y, y)
+            x += Attention(width, heads, lora_rank=self.lora_rank, name=f"attention{n}")(y, y)
             x = FeedForward(self.sizes.intermediate_size, name=f"feed_forward{n}")(x)
         return nn.LayerNorm(name="final_norm")(x)
 
@@ -79,7 +79,7 @@ class ImageTower(nn.Module):
 
         probe = self.param("probe", nn.initializers.normal(0.02), (1, 1, width))
         probe = jnp.broadcast_to(probe, (len(x), 1, width))
-        pooled = Attention(self.sizes.num_attention_heads, name="pool")(probe, x)
+        pooled = Attention(width, self.sizes.num_attention_heads, name="pool")(probe, x)
         pooled = FeedForward(self.sizes.intermediate_size, name="pool_feed_forward")(pooled)
         grid = einops.rearrange(x, "b (h w) d -> b h w d", h=pixels.shape[1] // patch)
         return {"pooled": pooled[:, 0], "grid": grid}

@@ -1,0 +1,81 @@
+"""The functions behind the commands. Heavy layers are imported when they are first needed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from imagechat_jax import presets
+from imagechat_jax.errors import UserError
+from imagechat_jax.storage import PathLike
+
+
+def load_config(name: str) -> ConfigDict:
+    """Returns a bundled config or a file's, such as "retrieval:small", ready to be changed."""
+    return presets.load(name)
+
+
+def train(config: str | ConfigDict, workdir: PathLike) -> dict[str, Any]:
+    """Trains or resumes a model in `workdir`, which becomes its model folder.
+
+    Returns at least `step`, the last `loss` and `resumed_from`. A retrieval model also gets
+    an index of its training replies, so that it can chat at once.
+    """
+    from imagechat_jax.chat import indexing
+    from imagechat_jax.training import run
+
+    config = load_config(config) if isinstance(config, str) else config
+    result = run.train(config, workdir)
+    if config.get("index_replies"):
+        indexing.index_training_replies(workdir)
+    return result
+
+
+def evaluate(
+    model: PathLike | None = None,
+    source: PathLike | None = None,
+    split: str = "test",
+    *,
+    images: PathLike | None = None,
+    missing_photos: str | None = None,
+    shuffle: str | None = None,
+    limit: int = 0,
+    judge: PathLike | None = None,
+    ranker: PathLike | None = None,
+    decoding: Mapping[str, Any] | None = None,
+    predictions: PathLike | None = None,
+) -> dict[str, Any]:
+    """Returns a model's scores on a split, as percentages. See `imagechat evaluate --help`."""
+    from imagechat_jax.tasks.base import Request
+    from imagechat_jax.training import evaluation
+    from imagechat_jax.training.model_folder import ModelFolder
+
+    if missing_photos not in (None, "mask", "skip", "refuse"):
+        raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
+    folder = ModelFolder(model or "starter:retrieval")
+    request = Request(
+        shuffle=shuffle or "",
+        limit=limit,
+        judge=ModelFolder(judge).only_part() if judge else None,
+        ranker=ModelFolder(ranker).only_part() if ranker else None,
+        decoding=decoding or {},
+        predictions=str(predictions or ""),
+    )
+    changes = {"source": source, "images": images, "missing_photos": missing_photos}
+    data = {name: str(value) for name, value in changes.items() if value}
+    split = "valid" if split == "val" else split
+    part = folder.only_part()
+    return evaluation.evaluate(part, split, evaluation.data_config(part, data), request)
+
+
+def index(
+    model: PathLike | None = None, *, replies: PathLike, output: PathLike | None = None
+) -> dict[str, Any]:
+    """Encodes the replies that a retrieval model chooses from, replacing its earlier ones.
+
+    `replies` is a data folder, a file of dialogues, a table or a text file with a reply on
+    each line. With `output`, the model is copied there and the original is left as it is.
+    """
+    from imagechat_jax.chat import indexing
+
+    return indexing.index(model or "starter:retrieval", replies, output)

@@ -1,0 +1,66 @@
+"""The two ways to come up with replies: choosing from an index, and generating."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imagechat_jax.chat.index import Index, best_first
+from imagechat_jax.data.replies import ANY_TURN
+from imagechat_jax.errors import UserError
+from imagechat_jax.tasks import reply_scores
+from imagechat_jax.tasks.base import Trained
+from imagechat_jax.tasks.dialogue import DialogueTask, Turns
+from imagechat_jax.tasks.generative import Generative
+from imagechat_jax.tasks.retrieval import as_retrieval
+
+# Gives the turn to be answered, as one model or another sees it.
+TurnFor = Callable[[DialogueTask], Turns]
+
+_RESAMPLINGS = 8
+
+
+class Chooser:
+    def __init__(self, model: Trained, folder: Path) -> None:
+        self._task, self._variables = as_retrieval(model, "The model"), model.variables
+        self._index = Index.load(folder, model.checksum)
+        self._turns = np.array([reply.turn for reply in self._index.replies])
+
+    def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
+        """Yields all replies, best first: those fit for this turn, then the rest."""
+        context = self._task.context_vectors(self._variables, turn_for(self._task))[0]
+        scores = self._index.vectors @ context
+        if self._index.style_bonus and style:
+            scores += self._index.style_bonus * (self._styles == self._task.styles.find(style))
+        # Any later turn can follow any other, but only an opener can open.
+        fits = (self._turns == ANY_TURN) | ((self._turns == 1) == (turn == 1))
+        for pool in (fits, ~fits):
+            for place in best_first(np.where(pool, scores, -np.inf)):
+                yield self._index.replies[place].text
+
+    @functools.cached_property
+    def _styles(self) -> np.ndarray:
+        find = functools.cache(self._task.styles.find)
+        return np.array([find(reply.style) for reply in self._index.replies], object)
+
+
+class Writer:
+    def __init__(self, model: Trained, ranker: Trained | None, decoding: Mapping[str, Any]) -> None:
+        if not isinstance(model.task, Generative):
+            raise UserError("A ranker or decoding options need a generative model.")
+        self._task, self._variables, self._ranker = model.task, model.variables, ranker
+        self._ranking_task = as_retrieval(ranker, "The ranker") if ranker else None
+        self._search = self._task.search(decoding, ranked=bool(ranker))
+
+    def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
+        """Yields the search's replies, best first, then samples in case none of them will do."""
+        turns, search = turn_for(self._task), self._search
+        for attempt in range(_RESAMPLINGS):
+            found = self._task.generate(self._variables, turns, search)
+            if self._ranker and self._ranking_task:
+                found = reply_scores.rank(self._ranker, turn_for(self._ranking_task), found)
+            yield from found[0]
+            yield ""  # Marks the end of a search, since the next one takes time.
+            search = self._task.search({"seed": self._search.seed + attempt + 1}, ranked=True)

@@ -1,0 +1,61 @@
+"""The --config flag, and the --config.x.y flags that change its fields."""
+
+import difflib
+import re
+from collections.abc import Sequence
+
+from absl import flags
+from ml_collections import ConfigDict, config_flags
+
+from imagechat_jax import presets
+from imagechat_jax.errors import UserError
+
+_HELP = (
+    f"One of {', '.join(presets.NAMES)}, or a .py file; then :variant, as in retrieval:small. "
+    "Change a field with --config.train.epochs=3."
+)
+
+
+def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
+    """Adds --config. Its fields become flags too, so it is loaded before they are parsed."""
+    flags.DEFINE_string("config", None, _HELP, flag_values=values)
+    early = flags.FlagValues()
+    spec = flags.DEFINE_string("config", None, _HELP, flag_values=early)
+    early(list(argv), known_only=True)
+    if not spec.value or {"-h", "--help"} & set(argv):
+        return
+    config = presets.load(spec.value)
+    known = _field_names(config)
+    for argument in argv:
+        if (field := re.match(r"--(?:no)?config\.([^=]*)", argument)) and field[1] not in known:
+            nearest = difflib.get_close_matches(field[1], known, cutoff=0.3)
+            raise UserError(f"The config has no field {field[1]}. Nearest: {', '.join(nearest)}.")
+    overrides = [argument for argument in argv if re.match(r"--(no)?config\.", argument)]
+    fields = flags.FlagValues()
+    config_flags.DEFINE_config_dict("config", config, flag_values=fields, sys_argv=["", *overrides])
+    for name in fields:
+        values[name] = fields[name] if name != "config" else _Loaded(fields[name].value)
+
+
+class _Loaded(flags.Flag):
+    """A --config whose value was found before parsing."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        parser, serializer = flags.ArgumentParser(), flags.ArgumentSerializer()
+        super().__init__(parser, serializer, "config", None, _HELP, allow_override=True)
+        self._config = config
+
+    def parse(self, argument: str) -> None:
+        self.value = self._config
+
+
+def _field_names(config: ConfigDict) -> list[str]:
+    return [
+        name
+        for key, value in config.items()
+        for name in (
+            [f"{key}.{rest}" for rest in _field_names(value)]
+            if isinstance(value, ConfigDict)
+            else [key]
+        )
+    ]

@@ -1,0 +1,41 @@
+"""Usage: imagechat evaluate [--model=DIR] [--source=DIR] [--split=test]
+
+Scores a model beside its baselines. Scores are percentages, with 95% intervals.
+"""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+from imagechat_jax import api
+from imagechat_jax.cli import common, decoding_flags, scores
+
+_TEXT_FLAGS = {
+    "model": "A model folder. The default is the retrieval starter.",
+    "source": "A data folder. The default is the one that the model trained on.",
+    "images": "A folder of photos, if they are not in the data folder.",
+    "missing_photos": "mask, skip or refuse. The default is the model's setting.",
+    "shuffle": "photo, style or history: deal it anew, to see whether the model uses it.",
+    "judge": "A retrieval model that scores the relevance of generated replies.",
+    "ranker": "A retrieval model that picks among a generator's samples.",
+    "predictions": "A file to write the model's outputs to.",
+}
+
+
+def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
+    for name, summary in _TEXT_FLAGS.items():
+        flags.DEFINE_string(name, None, summary, flag_values=values)
+    flags.DEFINE_string("split", "test", "train, valid or test.", flag_values=values)
+    flags.DEFINE_integer("limit", 0, "Score a seeded sample of this size.", 0, flag_values=values)
+    decoding_flags.define(values)
+
+
+def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    common.positional(arguments)
+    result = api.evaluate(
+        **{name: values[name].value for name in _TEXT_FLAGS},
+        split=values.split,
+        limit=values.limit,
+        decoding=decoding_flags.given(values),
+    )
+    return common.Output(result, scores.report(result))

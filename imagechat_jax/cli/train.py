@@ -1,0 +1,29 @@
+"""Usage: imagechat train --config=NAME:VARIANT --workdir=DIR [--config.data.source=DIR]
+
+Trains a model. The workdir becomes its model folder. Repeating the command resumes it.
+"""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+from imagechat_jax import api
+from imagechat_jax.cli import common, config_flags, scores
+
+
+def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
+    config_flags.define(values, argv)
+    flags.DEFINE_string(
+        "workdir", None, "The folder for the run and its model.", flag_values=values
+    )
+
+
+def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    common.positional(arguments)
+    result = api.train(common.required(values, "config"), common.required(values, "workdir"))
+    lines = [
+        f"{name}: {part['step']} steps, last loss {part['loss']:.3f}; kept step {part['best_step']}"
+        + (f" (valid: {scores.headline(part['valid'])})" if part["valid"] else "")
+        for name, part in result.get("parts", {"Trained": result}).items()
+    ]
+    return common.Output(result, "\n".join([*lines, f"The model is in {values.workdir}."]))

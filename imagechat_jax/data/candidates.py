@@ -1,0 +1,46 @@
+"""The wrong answers that a true reply is ranked against."""
+
+import numpy as np
+
+from imagechat_jax.data.corpus import Corpus
+
+RIVALS = 99
+
+
+def rival_rows(corpus: Corpus) -> np.ndarray:
+    """Returns [N, 99] seeded rows of the same turn, about other photos and with distinct replies.
+
+    A turn with too few is filled up from other turns, and a split with too few with -1.
+    """
+    # RandomState's stream is frozen, so scores stay comparable between releases.
+    random = np.random.RandomState(0)
+    group, everything = corpus.group, np.arange(len(corpus))
+    rivals = np.full((len(corpus), RIVALS), -1)
+
+    def usable(row: int, drawn: np.ndarray) -> np.ndarray:
+        drawn = drawn[(group[drawn] != group[row]) & (corpus.reply[drawn] != corpus.reply[row])]
+        _, first = np.unique(corpus.reply[drawn], return_index=True)
+        return drawn[np.sort(first)][:RIVALS]
+
+    for turn in np.unique(corpus.turn):
+        pool = everything[corpus.turn == turn]
+        for row in pool:
+            found = usable(row, pool[random.randint(len(pool), size=2 * RIVALS)])
+            if len(found) < RIVALS:
+                drawn = [random.permutation(pool), random.permutation(everything)]
+                found = usable(row, np.concatenate(drawn))
+            rivals[row, : len(found)] = found
+    return rivals
+
+
+def rival_texts(corpus: Corpus) -> np.ndarray:
+    """Returns [N, C] text numbers, padded with -1: the file's where it has them, else seeded."""
+    given = np.where(corpus.candidates == corpus.reply[:, None], -1, corpus.candidates)
+    has_given = (given >= 0).any(axis=1)
+    if has_given.all():
+        return given
+    rows = rival_rows(corpus)
+    rivals = np.full((len(corpus), max(RIVALS, given.shape[1])), -1)
+    rivals[:, :RIVALS] = np.where((rows >= 0) & ~has_given[:, None], corpus.reply[rows], -1)
+    rivals[has_given, : given.shape[1]] = given[has_given]
+    return rivals

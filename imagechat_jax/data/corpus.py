@@ -1,0 +1,111 @@
+"""One split's dialogues as cached arrays, with a row for each turn to be predicted."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from imagechat_jax import storage
+from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
+from imagechat_jax.errors import UserError
+
+_LAYOUT = 1  # Part of the cache key.
+_LISTS = ("texts", "styles", "photos")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Corpus:
+    """Distinct texts, styles and photos, and int arrays that point into them (-1 for none)."""
+
+    key: str  # Empty for a corpus that is not worth caching.
+    texts: Sequence[str]
+    styles: Sequence[str]
+    photos: Sequence[str]
+    reply: np.ndarray  # [N]
+    history: np.ndarray  # [N, H], the latest turn last.
+    style: np.ndarray  # [N]
+    photo: np.ndarray  # [N]
+    dialogue: np.ndarray  # [N]
+    turn: np.ndarray  # [N], counted from 1.
+    candidates: np.ndarray  # [N, C]; C is 0 if the file gives none.
+    references: np.ndarray  # [N, R], besides the reply itself.
+
+    def __len__(self) -> int:
+        return len(self.reply)
+
+    @property
+    def group(self) -> np.ndarray:
+        """The same number for turns about one photo, or of one dialogue that has none."""
+        return np.where(self.photo >= 0, self.photo, len(self.photos) + self.dialogue)
+
+    def replies(self) -> list[str]:
+        return [self.texts[n] for n in self.reply]
+
+    def take(self, rows: np.ndarray) -> "Corpus":
+        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+
+    def shuffled(self, column: str) -> "Corpus":
+        """Returns it with the photos, styles or histories dealt anew within each turn."""
+        order = np.arange(len(self))
+        random = np.random.RandomState(0)
+        for turn in np.unique(self.turn):
+            order[self.turn == turn] = random.permutation(order[self.turn == turn])
+        return dataclasses.replace(self, **{column: getattr(self, column)[order]})
+
+
+_ARRAYS = tuple(f.name for f in dataclasses.fields(Corpus) if f.name not in ("key", *_LISTS))
+
+
+def from_dialogues(dialogues: Iterable[Dialogue], history_turns: int) -> Corpus:
+    tables: dict[str, dict[str, int]] = {name: {} for name in _LISTS}
+
+    def number(table: str, value: str) -> int:
+        return tables[table].setdefault(value, len(tables[table]))
+
+    def numbers(texts: Iterable[str]) -> list[int]:
+        return [number("texts", text) for text in texts]
+
+    columns: dict[str, list] = {name: [] for name in _ARRAYS}
+    for index, dialogue in enumerate(dialogues):
+        said = [-1] * history_turns + numbers(dialogue.texts)
+        for turn in range(dialogue.first_target, len(dialogue.texts)):
+            style, is_last = dialogue.styles[turn], turn == len(dialogue.texts) - 1
+            row = {
+                "reply": said[history_turns + turn],
+                "history": said[turn : turn + history_turns],
+                "style": number("styles", style) if style else -1,
+                "photo": number("photos", dialogue.photo) if dialogue.photo else -1,
+                "dialogue": index,
+                "turn": turn + 1,
+                "candidates": numbers(dialogue.candidates[turn]) if dialogue.candidates else (),
+                "references": numbers(dialogue.references) if is_last else (),
+            }
+            for name, value in row.items():
+                columns[name].append(value)
+    ragged = {name: _pad(columns.pop(name)) for name in ("history", "candidates", "references")}
+    flat = {name: np.array(values, np.int32) for name, values in columns.items()}
+    texts, styles, photos = (list(tables[name]) for name in _LISTS)
+    return Corpus("", texts, styles, photos, **ragged, **flat)
+
+
+def load(folder: DialogueFolder, split: str, history_turns: int) -> Corpus:
+    key = storage.digest(_LAYOUT, folder.fingerprint(split), history_turns)
+    path = storage.cache_dir("corpora") / key
+    if not path.exists():
+        corpus = from_dialogues(folder.read(split), history_turns)
+        if not len(corpus):
+            raise UserError(f"The {split} split holds no dialogue. Add some, or remove its file.")
+        with storage.atomic(path) as scratch:
+            lists = {name: getattr(corpus, name) for name in _LISTS}
+            storage.write_json(scratch / "lists.json", lists, indent=None)
+            for name in _ARRAYS:
+                np.save(scratch / f"{name}.npy", getattr(corpus, name))
+    arrays = {name: np.load(path / f"{name}.npy") for name in _ARRAYS}
+    return Corpus(key, **storage.read_json(path / "lists.json"), **arrays)
+
+
+def _pad(rows: Sequence[Sequence[int]]) -> np.ndarray:
+    padded = np.full((len(rows), max(map(len, rows), default=0)), -1, np.int32)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded

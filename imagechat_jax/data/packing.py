@@ -1,0 +1,83 @@
+"""Packing a batch's short texts into few rows, so that no work is spent on padding."""
+
+import dataclasses
+import functools
+import heapq
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Packing:
+    """Plans where the texts of one or more columns go. An example's texts share a row number.
+
+    `lengths` holds each column's token counts for all examples, and `widths` its padded width.
+    """
+
+    lengths: Mapping[str, np.ndarray]
+    widths: Mapping[str, int]
+
+    def slots(self, examples: np.ndarray, batch_size: int) -> dict[str, np.ndarray]:
+        """Returns `<column>_slots` [R, L] for a batch of at most `batch_size` examples.
+
+        A slot holds a token's flat index in the padded column [B, width], or -1.
+        """
+        lengths = self._table[examples]
+        count = self._usual_rows(batch_size)
+        while (plan := _fit(lengths, self._capacity, count)) is None:
+            count = math.ceil(count * 1.25)  # Rare, and each new count compiles once.
+        rows, starts = plan
+        slots = {}
+        for column, (name, width) in enumerate(self.widths.items()):
+            text, position = np.nonzero(np.arange(width) < lengths[:, column, None])
+            packed = np.full((count, self._capacity[column]), -1, np.int32)
+            packed[rows[text], starts[text, column] + position] = text * width + position
+            slots[f"{name}_slots"] = packed
+        return slots
+
+    @functools.cached_property
+    def _table(self) -> np.ndarray:
+        return np.stack([self.lengths[name] for name in self.widths], axis=1)
+
+    @functools.cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._table.mean(axis=0) + 1e-6, self._table.std(axis=0)
+
+    @functools.cached_property
+    def _capacity(self) -> np.ndarray:
+        """Row lengths that hold the longest text and that the columns fill at the same pace."""
+        mean, _ = self._moments
+        per_row = max(4.0, (self._table.max(axis=0) / mean).max())
+        return np.ceil(np.clip(per_row * mean, 1, 2 * max(self.widths.values()))).astype(int)
+
+    def _usual_rows(self, examples: int) -> int:
+        """A row count that nearly every random batch fits, so that shapes seldom change."""
+        mean, deviation = self._moments
+        tokens = examples * mean + 3 * examples**0.5 * deviation
+        return max(1, math.ceil((tokens / self._capacity).max() * 1.03))
+
+
+def _fit(
+    lengths: np.ndarray, capacity: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Puts the longest examples first, each in the emptiest row that has room."""
+    shares = (lengths / capacity).sum(axis=1)
+    rows, starts = np.zeros(len(lengths), int), np.zeros_like(lengths)
+    limits, needs = capacity.tolist(), lengths.tolist()
+    heap = [(0.0, row, [0] * len(limits)) for row in range(count)]
+    for example in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].tolist():
+        too_full = []
+        while heap:
+            load, row, used = entry = heapq.heappop(heap)
+            after = [a + b for a, b in zip(used, needs[example], strict=True)]
+            if all(a <= b for a, b in zip(after, limits, strict=True)):
+                break
+            too_full.append(entry)
+        else:
+            return None
+        rows[example], starts[example] = row, used
+        for entry in (*too_full, (load + shares[example], row, after)):
+            heapq.heappush(heap, entry)
+    return rows, starts

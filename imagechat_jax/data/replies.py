@@ -1,0 +1,67 @@
+"""The replies that a retrieval model may choose from."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from imagechat_jax import storage
+from imagechat_jax.data import text_files
+from imagechat_jax.data.csv_records import read_csv_records
+from imagechat_jax.data.dialogues import Dialogue, DialogueFolder, read_dialogue_file
+from imagechat_jax.data.problems import RecordError, refuse
+from imagechat_jax.errors import UserError
+
+ANY_TURN = 0
+
+
+class Candidate(NamedTuple):
+    text: str
+    turn: int = ANY_TURN
+    style: str = ""
+
+
+def read_replies(source: storage.PathLike) -> list[Candidate]:
+    """Returns the distinct replies in a data folder's train split, or in one file.
+
+    The file holds dialogues, or a table with a `text` column and perhaps `turn` and `style`,
+    or one reply on each line.
+    """
+    path = Path(source).expanduser()
+    suffix = text_files.format_suffix(path)
+    found: Iterable[Candidate]
+    if path.is_dir() or str(source) == "synthetic":
+        found = _from_dialogues(DialogueFolder(str(source)).read("train"))
+    elif suffix in (".json", ".jsonl"):
+        found = _from_dialogues(read_dialogue_file(path))
+    elif suffix in (".csv", ".tsv"):
+        found = _from_table(path)
+    else:
+        found = _from_lines(path)
+    replies = list(dict.fromkeys(reply for reply in found if reply.text))
+    if not replies:
+        raise UserError(f"{source} holds no replies. Add some, or check the path.")
+    return replies
+
+
+def _from_dialogues(dialogues: Iterable[Dialogue]) -> Iterator[Candidate]:
+    for dialogue in dialogues:
+        for turn, (text, style) in enumerate(zip(dialogue.texts, dialogue.styles, strict=True), 1):
+            yield Candidate(text, turn, style)
+
+
+def _from_table(path: Path) -> Iterator[Candidate]:
+    for place, row in read_csv_records(path, ["text"], refuse):
+        turn = row.get("turn") or str(ANY_TURN)
+        if not (turn.isdecimal() and len(turn) < 5):
+            raise UserError(f"{path}, {place}: the turn is {turn!r}. Make it 1, 2, 3... or empty.")
+        if not row["text"]:
+            raise UserError(f"{path}, {place}: the text is empty. Fill it in, or delete the row.")
+        yield Candidate(row["text"], int(turn), row.get("style", ""))
+
+
+def _from_lines(path: Path) -> Iterator[Candidate]:
+    with text_files.open_text(path, refuse) as file:
+        try:
+            yield from (Candidate(line.strip()) for line in text_files.bounded_lines(file))
+        except RecordError as error:
+            raise UserError(f"{path}: {error}") from None

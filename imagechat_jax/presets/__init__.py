@@ -1,0 +1,55 @@
+"""Named configs. Each module has `get_config(variant)`, like any ml-collections file."""
+
+import copy
+import importlib
+import runpy
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from imagechat_jax.errors import UserError
+from imagechat_jax.presets import checks
+
+NAMES = ("retrieval", "generative", "pretrain", "finetune")
+
+
+def load(spec: str) -> ConfigDict:
+    """Returns the config for a bundled name or a Python file, then perhaps `:variant`."""
+    name, _, variant = spec.partition(":")
+    if name in NAMES:
+        get_config = importlib.import_module(f"{__name__}.{name}").get_config
+    elif name.endswith(".py") and Path(name).is_file():
+        get_config = runpy.run_path(name).get("get_config")
+    else:
+        raise UserError(f"{name!r} is neither a .py file nor one of {', '.join(NAMES)}.")
+    if not callable(get_config):
+        raise UserError(f"{name} defines no get_config(). Add one that returns a ConfigDict.")
+    config = get_config(variant) if variant else get_config()
+    if not isinstance(config, ConfigDict) or not ("task" in config or "parts" in config):
+        raise UserError(f"get_config() in {name} must return a preset from load_config().")
+    return config.lock()
+
+
+def resolved(config: ConfigDict) -> ConfigDict:
+    """Returns a checked copy whose paths are absolute, so that it means the same anywhere."""
+    config = copy.deepcopy(config)
+    if not config.data.source:
+        raise UserError("config.data.source is empty. Give --config.data.source=FOLDER.")
+    checks.make_paths_absolute(config)
+    checks.check(config)
+    return config
+
+
+def parts(config: ConfigDict) -> dict[str, ConfigDict]:
+    """Returns each part's config, in the order of training.
+
+    A model of several parts lists them in `parts`, and has a section for each. A part sees
+    its own section and all that is outside the sections.
+    """
+    if "parts" not in config:
+        return {config.task: config}
+    sections = {k: v for k, v in config.items() if isinstance(v, ConfigDict) and "task" in v}
+    shared = {k: v for k, v in config.items() if k not in sections and k != "parts"}
+    if unknown := set(config.parts) - set(sections):
+        raise UserError(f"config.parts names {unknown.pop()}. Choose from {', '.join(sections)}.")
+    return {name: ConfigDict({**shared, **sections[name]}) for name in config.parts}

@@ -1,0 +1,139 @@
+"""What the trainer asks of a task."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import numpy as np
+from flax import linen as nn
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from imagechat_jax.models.inputs import Batch
+from imagechat_jax.tasks.examples import Examples
+from imagechat_jax.tasks.inheritance import transplant
+
+# Flax collections. `params` are trained. `frozen` are pretrained parameters that stay fixed
+# and are fetched rather than stored. The rest, such as `batch_stats`, are stored as they are.
+Variables = dict[str, Any]
+Scores = dict[str, Any]
+
+
+class Step(NamedTuple):
+    loss: jax.Array
+    metrics: Mapping[str, jax.Array]
+    updated: Variables  # Collections that the forward pass changed.
+
+
+class Trained(NamedTuple):
+    """A task with its weights: one part of a model folder."""
+
+    task: "Task"
+    variables: Variables
+    checksum: str = ""
+    photo_digests: np.ndarray | None = None  # Of the photos that it or its parents trained on.
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What `evaluate` was asked for, beyond the split."""
+
+    shuffle: str = ""  # An input to deal anew among the examples, to see if the model uses it.
+    limit: int = 0  # Score a seeded sample of this many examples.
+    judge: Trained | None = None
+    ranker: Trained | None = None
+    decoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    predictions: str = ""  # A file to write the outputs to.
+
+    def sample(self, count: int) -> np.ndarray:
+        """Returns the rows to score, in order."""
+        return np.sort(np.random.RandomState(0).permutation(count)[: self.limit or None])
+
+
+class Task(abc.ABC):
+    """Made from its config and `assets`: the JSON that it drew from its training data."""
+
+    goal: ClassVar[str]  # The validation score that picks the best step.
+    higher_is_better: ClassVar[bool] = True
+
+    def __init__(self, config: ConfigDict, assets: Mapping[str, Any]) -> None:
+        self.config = config
+        self.assets = assets
+
+    @classmethod
+    @abc.abstractmethod
+    def prepare(
+        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
+    ) -> Self:
+        """Reads the training data and builds the assets, such as a vocabulary.
+
+        `parent` is the model that the run starts from; `earlier` are its parts trained so far.
+        """
+
+    @abc.abstractmethod
+    def build_module(self) -> nn.Module:
+        """Returns a module whose `__call__(batch)` touches all of its parameters."""
+
+    @abc.abstractmethod
+    def blank_batch(self, size: int) -> dict[str, np.ndarray]:
+        """Returns a batch of the right shapes, with `mask`, without reading data."""
+
+    @abc.abstractmethod
+    def examples(self, split: str, data: ConfigDict) -> Examples | None:
+        """Returns a split's examples, or None if the data has no such split."""
+
+    @abc.abstractmethod
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step: ...
+
+    @abc.abstractmethod
+    def validate(self, variables: Variables, examples: Examples) -> Scores:
+        """Returns quick scores: `goal`, and `at_chance` if guessing would do as well."""
+
+    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
+        """Returns the full scores, with `examples` and any baselines."""
+        return self.validate(variables, examples)
+
+    def initial_variables(self, key: jax.Array) -> Variables:
+        """Returns random weights. Override it to put pretrained ones in."""
+        return dict(jax.jit(self.module.init)(key, self.blank_batch(2)))
+
+    def frozen_params(self) -> dict[str, Any]:
+        """Returns the pretrained parameters that are not trained."""
+        return {}
+
+    def rate_scale(self, name: str) -> float:
+        """Returns a factor on the learning rate of the parameter with this path, as a/b/c."""
+        return 1.0
+
+    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+        """Returns `variables` with the parent's weights put in."""
+        return transplant(variables, parent.variables)
+
+    def finish(self, variables: Variables, valid: Examples | None) -> Variables:
+        """Fits whatever is fitted after training, such as a temperature."""
+        return variables
+
+    @functools.cached_property
+    def module(self) -> nn.Module:
+        return self.build_module()
+
+    def apply(self, variables: Variables, *args: Any, method: str | None = None) -> Any:
+        return self.module.apply(_thaw(variables), *args, method=method)
+
+    def apply_in_training(
+        self, variables: Variables, key: jax.Array, *args: Any
+    ) -> tuple[Any, Variables]:
+        """Returns the module's output with dropout on, and its new batch statistics."""
+        output, updated = self.module.apply(
+            _thaw(variables), *args, rngs={"dropout": key}, mutable=["batch_stats"]
+        )
+        return output, dict(updated)
+
+
+def _thaw(variables: Variables) -> Variables:
+    flat = traverse_util.flatten_dict(variables.get("frozen", {}))
+    flat.update(traverse_util.flatten_dict(variables["params"]))
+    return {**variables, "params": traverse_util.unflatten_dict(flat)}

@@ -1,0 +1,277 @@
+"""What the tasks on dialogues share: styles, vocabulary, photos and their policy."""
+
+import abc
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from PIL import Image
+
+from imagechat_jax import storage
+from imagechat_jax.data import corpus as corpora
+from imagechat_jax.data.corpus import Corpus
+from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
+from imagechat_jax.errors import UserError
+from imagechat_jax.features import backbones
+from imagechat_jax.features.photos import extract
+from imagechat_jax.models.inputs import PhotoEncoder
+from imagechat_jax.tasks import inheritance
+from imagechat_jax.tasks.base import Request, Scores, Task, Trained, Variables
+from imagechat_jax.tasks.columns import Pixels
+from imagechat_jax.tasks.examples import Column, Examples, Lookup
+from imagechat_jax.text.styles import STANDARD, Styles, short_name
+from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
+
+_log = logging.getLogger(__name__)
+
+
+class Photos(NamedTuple):
+    """A row of features or pixels for each of a corpus's photos, and whether it was found."""
+
+    rows: Column
+    present: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Turns:
+    """Turns to be answered, with their photos if the model looks at photos."""
+
+    corpus: Corpus
+    photos: Photos | None
+    paths: Sequence[Path | None] = ()  # The photos' files, for another model to look at.
+
+    def take(self, rows: np.ndarray) -> "Turns":
+        return dataclasses.replace(self, corpus=self.corpus.take(rows))
+
+    @property
+    def has_photo(self) -> np.ndarray:
+        if self.photos is None:
+            return np.zeros(len(self.corpus), bool)
+        return np.append(self.photos.present, False)[self.corpus.photo]
+
+    def without_photos(self) -> "Turns":
+        assert self.photos is not None
+        return Turns(self.corpus, self.photos._replace(present=np.zeros_like(self.photos.present)))
+
+    def by_turn(self, score: Callable[[np.ndarray], Scores]) -> dict[str, Scores]:
+        """Scores the rows of each turn."""
+        turn = self.corpus.turn
+        return {str(n): score(np.flatnonzero(turn == n)) for n in np.unique(turn)}
+
+
+class DialogueTask(Task):
+    """Assets: `vocabulary`, `styles`, `trained_styles`, `backbone` and `trained_on_photos`."""
+
+    @classmethod
+    def prepare(
+        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
+    ) -> Self:
+        folder = DialogueFolder(config.data.source, config.data.images)
+        corpus = corpora.load(folder, "train", config.text.history_turns)
+        # A parent that gives all its weights also gives the rows of its tables.
+        base = parent.task if parent and config.init.weights == "all" else None
+        if base is not None and not isinstance(base, cls):
+            raise UserError(
+                f"config.init.model is a {base.config.task} model, and this is {config.task}. "
+                "To take only its text encoder, set config.init.weights=reply_encoder."
+            )
+        styles = base.styles if base else Styles(STANDARD)
+        styles = styles.extended(folder.listed_styles()).extended(corpus.styles)
+        trained = {styles.index(name) for name in corpus.styles}
+        vocabulary = cls._vocabulary(config, corpus, [styles.names[n] for n in trained])
+        has_photos = config.inputs.photo and any(folder.find_photos(corpus.photos))
+        has_photos = bool(has_photos or (base and base.assets["trained_on_photos"]))
+        assets = {
+            "vocabulary": (base.vocabulary.extended(vocabulary) if base else vocabulary).to_json(),
+            "styles": styles.names,
+            "trained_styles": sorted(trained.union(base.assets["trained_styles"] if base else ())),
+            "trained_on_photos": has_photos,
+            "backbone": None,
+        }
+        if has_photos or cls._needs_backbone(config):
+            assets["backbone"] = backbones.load(config.backbone.name).describe()
+        elif config.inputs.photo:
+            if config.data.missing_photos != "mask":
+                raise UserError(
+                    f"None of the training photos is in {folder.path}. Fetch them, name their "
+                    "folder in config.data.images, or set config.data.missing_photos=mask."
+                )
+            _log.warning(
+                "None of the %s training photos was found, so this model will ignore photos.",
+                f"{len(corpus.photos):,}",
+            )
+        if base:
+            inheritance.check_backbone(base.assets["backbone"], assets["backbone"])
+        task = cls(config, assets)
+        if not (task.backbone or config.inputs.style or config.inputs.history):
+            raise UserError("The model has no input. Turn on one of config.inputs, or add photos.")
+        return task
+
+    @classmethod
+    def _vocabulary(cls, config: ConfigDict, corpus: Corpus, styles: Sequence[str]) -> Vocabulary:
+        text = config.text
+        tokenizer = Tokenizer(text.pattern, text.lowercase, text.prefix)
+        return Vocabulary.build(tokenizer, corpus.replies(), text.min_count, always=styles)
+
+    @classmethod
+    def _needs_backbone(cls, config: ConfigDict) -> bool:
+        """Whether the model reads photos even if it had none to train on."""
+        return False
+
+    @abc.abstractmethod
+    def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
+        """Returns the model's columns: those of the contexts, and with `replies` the targets."""
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_json(self.assets["vocabulary"])
+
+    @functools.cached_property
+    def styles(self) -> Styles:
+        return Styles(self.assets["styles"])
+
+    @functools.cached_property
+    def backbone(self) -> backbones.Backbone | None:
+        return backbones.reopen(self.assets["backbone"]) if self.assets["backbone"] else None
+
+    def examples(self, split: str, data: ConfigDict) -> Examples | None:
+        turns = self.turns(split, data)
+        if turns is None:
+            return None
+        key = storage.digest(turns.corpus.key, np.flatnonzero(turns.has_photo).tolist())
+        photo_ids = [turns.corpus.photos[n] for n in np.unique(turns.corpus.photo) if n >= 0]
+        examples = self.examples_for(turns)
+        return dataclasses.replace(examples, key=key, photo_ids=photo_ids, info=turns)
+
+    def turns(self, split: str, data: ConfigDict) -> Turns | None:
+        folder = DialogueFolder(data.source, data.images)
+        if split not in folder.splits:
+            return None
+        corpus = corpora.load(folder, split, self.config.text.history_turns)
+        unknown = [name for name in corpus.styles if self.styles.find(name) is None]
+        if unknown and self.config.inputs.style:
+            _log.warning("Styles in %s that the model lacks: %s.", split, ", ".join(unknown))
+        turns = self.look_at(corpus, folder.find_photos(corpus.photos))
+        return _apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}")
+
+    def look_at(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
+        """Returns the turns with this model's view of their photos."""
+        if self.backbone is None:
+            return Turns(corpus, None, paths)
+        features = extract(self.backbone, paths)
+        rows: Column = features.arrays["pooled"]
+        if self.config.backbone.train:
+            found = [path if ok else None for path, ok in zip(paths, features.present, strict=True)]
+            rows = Pixels(found, self.backbone.view)
+        return Turns(corpus, Photos(rows, features.present), paths)
+
+    def one_turn(self, photos: Photos | None, style: str, history: Sequence[str]) -> Turns:
+        """Returns the next turn of a conversation, for a photo from `see`."""
+        said = history[-self.config.text.history_turns :]
+        dialogue = Dialogue(
+            "photo", (style,) * (len(said) + 1), (*said, ""), (), first_target=len(said)
+        )
+        return Turns(corpora.from_dialogues([dialogue], self.config.text.history_turns), photos)
+
+    def see(self, image: Image.Image | None) -> Photos | None:
+        """Returns what the model takes from one photo, or from none."""
+        if self.backbone is None:
+            return None
+        if image is None:
+            return Photos(self._blank_photos(1), np.array([False]))
+        if self.config.backbone.train:
+            return Photos(self.backbone.view.pixels(image)[None], np.array([True]))
+        return Photos(self.backbone([image])["pooled"], np.array([True]))
+
+    def requested(self, examples: Examples, request: Request) -> Turns:
+        """Returns the turns to score, shuffled and sampled as asked."""
+        turns: Turns = examples.info
+        corpus = turns.corpus
+        if request.shuffle:
+            if request.shuffle not in ("photo", "style", "history"):
+                raise UserError(f"Cannot shuffle {request.shuffle!r}: use photo, style or history.")
+            corpus = corpus.shuffled(request.shuffle)
+        return dataclasses.replace(turns, corpus=corpus.take(request.sample(len(corpus))))
+
+    def tokens(self, texts: Sequence[str], key: str = "") -> np.ndarray:
+        """Returns the texts' ids [U, T], from the cache if they have a key."""
+        length = self.config.text.max_tokens
+        encode = functools.partial(self.vocabulary.encode, texts, length)
+        if not key:
+            return encode()
+        key = storage.digest(key, self.assets["vocabulary"], length)
+        return storage.cached_array("tokens", key, encode)
+
+    def style_ids(self, corpus: Corpus) -> np.ndarray:
+        """Returns [N]: 1 + the style's place in `styles`, or 0 for none or an untrained one."""
+        trained = set(self.assets["trained_styles"])
+        found = (self.styles.find(name) for name in corpus.styles)
+        ids = [n + 1 if n is not None and n in trained else 0 for n in found]
+        return np.array([*ids, 0], np.int32)[corpus.style]
+
+    def style_texts(self, corpus: Corpus) -> list[str]:
+        """Returns the corpus's styles as words, each spelled as in the model's list."""
+        found = ((name, self.styles.find(name)) for name in corpus.styles)
+        names = [name if n is None else self.styles.names[n] for name, n in found]
+        return names if self.config.text.pattern == "parlai" else list(map(short_name, names))
+
+    def photo_columns(self, turns: Turns) -> dict[str, Column]:
+        if turns.photos is None:
+            return {}
+        rows = turns.photos.rows if len(turns.photos.rows) else self._blank_photos(1)
+        return {"photo": Lookup(rows, turns.corpus.photo), "has_photo": turns.has_photo}
+
+    def photo_encoder(self, width: int, layers: int, dropout: float) -> PhotoEncoder | None:
+        if not self.assets["trained_on_photos"]:
+            return None
+        network = self.backbone.network[0] if self.config.backbone.train and self.backbone else None
+        batch_norm, dtype = self.config.model.photo_batch_norm, self.config.train.dtype
+        return PhotoEncoder(width, layers, dropout, batch_norm, network, dtype)
+
+    def blank_batch(self, size: int) -> dict[str, np.ndarray]:
+        rows = np.zeros(size, int)
+        columns = self.examples_for(self.one_turn(self.see(None), "", ())).columns
+        return {"mask": np.ones(size, bool), **{name: c[rows] for name, c in columns.items()}}
+
+    def initial_variables(self, key: jax.Array) -> Variables:
+        variables = super().initial_variables(key)
+        if self.config.backbone.train and self.assets["trained_on_photos"] and self.backbone:
+            for collection, weights in self.backbone.network[1].items():
+                variables[collection]["photo_encoder"]["backbone"] = weights
+        return variables
+
+    def rate_scale(self, name: str) -> float:
+        return self.config.train.pretrained_rate if "backbone/" in name else 1.0
+
+    def _blank_photos(self, count: int) -> np.ndarray:
+        described = self.assets["backbone"]
+        if self.config.backbone.train:
+            return np.zeros((count, *[described["identity"]["size"]] * 2, 3), np.uint8)
+        return np.zeros((count, described["shapes"]["pooled"][0]), np.float32)
+
+
+def missing_photos(turns: Turns) -> int:
+    """Counts the photos that the data names and the model would have looked at, but lacked."""
+    return 0 if turns.photos is None else int((~turns.photos.present).sum())
+
+
+def _apply_policy(turns: Turns, policy: str, what: str) -> Turns:
+    corpus = turns.corpus
+    is_missing = (corpus.photo >= 0) & ~turns.has_photo
+    if turns.photos is None or not is_missing.any():
+        return turns
+    count = f"{missing_photos(turns):,} of the {len(corpus.photos):,} {what} are missing"
+    if policy == "refuse" or (policy == "skip" and is_missing.all()):
+        raise UserError(
+            f"{count}, such as {corpus.photos[corpus.photo[is_missing][0]]}. Fetch them, "
+            "or let them be masked with missing_photos=mask."
+        )
+    fate = "skipped" if policy == "skip" else "masked"
+    _log.warning("%s, and are %s in %s turns.", count, fate, f"{is_missing.sum():,}")
+    return turns.take(~is_missing) if policy == "skip" else turns

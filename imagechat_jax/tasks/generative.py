@@ -1,0 +1,242 @@
+"""Writing the next reply: TransResNet-GEN."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from ml_collections import ConfigDict
+
+from imagechat_jax import decoding, losses
+from imagechat_jax.data import corpus as corpora
+from imagechat_jax.data.dialogues import DialogueFolder
+from imagechat_jax.data.packing import Packing
+from imagechat_jax.errors import UserError
+from imagechat_jax.metrics import replies as reply_metrics
+from imagechat_jax.models import transformer
+from imagechat_jax.models.generator import Generator
+from imagechat_jax.models.inputs import Batch
+from imagechat_jax.tasks import reply_scores
+from imagechat_jax.tasks.base import Request, Scores, Step, Trained, Variables
+from imagechat_jax.tasks.columns import Joined, Terminated
+from imagechat_jax.tasks.dialogue import DialogueTask, Turns, missing_photos
+from imagechat_jax.tasks.examples import Examples, predict
+from imagechat_jax.tasks.retrieval import as_retrieval, with_reply_encoder
+from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
+
+_TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
+_PLAUSIBLE = math.log(0.1)
+_MAX_WIDTH, _MAX_LENGTH = 256, 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    options: decoding.Options
+    guidance: float
+    seed: int
+
+
+class Generative(DialogueTask):
+    goal = "ppl"
+    higher_is_better = False
+
+    @classmethod
+    def prepare(
+        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
+    ) -> Self:
+        task = super().prepare(config, parent, earlier)
+        task.search()  # A bad decoding setting is better met before training than after.
+        corpus = corpora.load(
+            DialogueFolder(config.data.source), "train", config.text.history_turns
+        )
+        constant = reply_metrics.best_constant_reply(corpus.replies())
+        return cls(config, {**task.assets, "constant_reply": constant})
+
+    def build_module(self) -> nn.Module:
+        model = self.config.model
+        sizes = transformer.Sizes(**model.encoder)
+        return Generator(
+            len(self.vocabulary),
+            sizes,
+            dataclasses.replace(sizes, layers=model.decoder_layers),
+            self.photo_encoder(sizes.width, model.photo_layers, model.photo_dropout),
+            summary=model.summary,
+            copy=model.copy,
+            output_bias=model.output_bias,
+            word_dropout=model.word_dropout,
+            context_dropout=model.context_dropout,
+            dtype=self.config.train.dtype,
+        )
+
+    def initial_variables(self, key: jax.Array) -> Variables:
+        variables = super().initial_variables(key)
+        if self.config.model.output_bias:
+            counts = np.array(self.vocabulary.counts, np.float32) + 1
+            counts[[END, UNKNOWN]] = counts.sum() / 30
+            variables["params"]["word_bias"] = np.log(counts / counts.sum())
+        return variables
+
+    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+        if self.config.init.weights == "all":
+            return super().inherit(variables, parent)
+        params = variables["params"]
+        encoder = {"words": params["words"], "stack": params.get("encoder", {})}
+        encoder = with_reply_encoder(encoder, self.vocabulary, parent)
+        params["words"] = encoder["words"]
+        if "stack" in encoder:
+            params["encoder"] = encoder["stack"]
+        return variables
+
+    def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
+        corpus, inputs = turns.corpus, self.config.inputs
+        texts = self.tokens(corpus.texts, corpus.key)
+        has_style = (corpus.style >= 0) & inputs.style
+        parts = np.column_stack(
+            [
+                np.where(has_style, len(texts) + corpus.style, -1),
+                np.where(inputs.history, corpus.history, -1),
+            ]
+        )
+        tokens = np.concatenate([texts, self.tokens(self.style_texts(corpus))])
+        source = Joined(tokens, parts, self.config.text.history_tokens, pinned=1, spare=1)
+        columns = {"source": source, "has_style": has_style, **self.photo_columns(turns)}
+        if not replies:
+            return Examples(columns)
+        target = Terminated(texts, corpus.reply)
+        packing = Packing(
+            {"source": source.lengths, "target": target.lengths},
+            {"source": source.width, "target": target.width},
+        )
+        return Examples({**columns, "target": target}, [packing] if self.config.train.pack else [])
+
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+        (logits, target), updated = self.apply_in_training(variables, key, batch)
+        counts = target.is_real & target.spread(batch["mask"])
+        return Step(
+            losses.masked_mean(losses.token_losses(logits, target.ids), counts), {}, updated
+        )
+
+    def _reply_losses(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
+        """Returns each reply's negative log-likelihood and its tokens, the end included."""
+        logits, target = self.apply(variables, batch)
+        each = losses.token_losses(logits, target.ids) * target.is_real
+        return target.sum_by_text(each, len(batch["mask"])), (batch["target"] != PAD).sum(axis=1)
+
+    def validate(self, variables: Variables, examples: Examples) -> Scores:
+        total, tokens = predict(self._reply_losses, variables, examples, batch_size=64)
+        perplexity = _perplexity(total, tokens)
+        at_chance = perplexity > len(self.vocabulary) / 2
+        return {"examples": len(total), "ppl": perplexity, "at_chance": at_chance}
+
+    def search(self, changes: Mapping[str, Any] | None = None, ranked: bool = False) -> Search:
+        """Returns the model's way of decoding, or of sampling for a ranker, with changes."""
+        settings = {**self.config.decoding, **(self.config.ranking if ranked else {})}
+        if unknown := set(changes or ()) - set(settings):
+            raise UserError(f"{unknown.pop()} is no decoding option. Use {', '.join(settings)}.")
+        settings.update(changes or {})
+        guidance, seed = settings.pop("guidance"), settings.pop("seed")
+        options = decoding.Options(**settings)
+        if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
+            raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
+        if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
+            raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
+        return Search(options, guidance, seed)
+
+    def generate(
+        self, variables: Variables, turns: Turns, search: Search, banned: tuple[int, ...] = ()
+    ) -> list[list[str]]:
+        """Returns each turn's distinct replies, best first."""
+        examples = self.examples_for(turns, replies=False)
+        size = max(1, 128 // search.options.width)
+        found = predict(self._decode, variables, examples, size, (search, banned), "Generating")
+        return [
+            list(dict.fromkeys(self.vocabulary.decode(ids) for ids in tokens[is_found]))
+            for tokens, is_found in zip(
+                found.tokens, found.scores > decoding.NO_HYPOTHESIS, strict=True
+            )
+        ]
+
+    def _decode(
+        self, variables: Variables, batch: Batch, search: Search, banned: tuple[int, ...]
+    ) -> decoding.Hypotheses:
+        source, options = batch["source"], search.options
+        rows = len(source)
+        contexts = [self.apply(variables, batch, jnp.ones(rows, bool), method="encode")]
+        if search.guidance:
+            blank = {**batch, "source": source[:, :1]}
+            contexts.append(self.apply(variables, blank, jnp.zeros(rows, bool), method="encode"))
+
+        def step(caches: Any, last: jax.Array, position: jax.Array) -> tuple[jax.Array, Any]:
+            logits, caches = zip(
+                *(
+                    self.apply(variables, context, cache, last, position, method="step")
+                    for context, cache in zip(contexts, caches, strict=True)
+                ),
+                strict=True,
+            )
+            return _guided(*logits, search.guidance) if search.guidance else logits[0], caches
+
+        # A row's samples follow from its own text, and not from its place in the batch.
+        text_hashes = (source * jnp.arange(1, source.shape[1] + 1) ** 3).sum(axis=1)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(search.seed), text_hashes)
+        caches = (self.module.empty_caches(rows, options.max_length),) * len(contexts)
+        tokens = dataclasses.replace(_TOKENS, banned=_TOKENS.banned + banned)
+        return decoding.decode(
+            step, caches, rows, options, tokens, context=source, keys=keys, active=batch["mask"]
+        )
+
+    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
+        judge, ranker = request.judge, request.ranker
+        if judge and ranker and judge.checksum == ranker.checksum:
+            raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
+        relevance = judge and reply_scores.Relevance(judge, examples.info, request)
+        turns = self.requested(examples, request)
+        search = self.search(request.decoding, ranked=bool(ranker))
+        options = self.generate(variables, turns, search)
+        if ranker:
+            seen = as_retrieval(ranker, "The ranker").look_at(turns.corpus, turns.paths)
+            options = reply_scores.rank(ranker, seen, options)
+        guesses = [found[0] if found else "" for found in options]
+        if request.predictions:
+            reply_scores.write_predictions(request.predictions, turns, guesses)
+
+        total, tokens = predict(self._reply_losses, variables, self.examples_for(turns), 64)
+        ours = reply_scores.Scorer(turns, guesses, relevance or None)
+
+        def scores(rows: np.ndarray) -> Scores:
+            return {
+                "examples": len(rows),
+                "ppl": _perplexity(total[rows], tokens[rows]),
+                **ours(rows),
+            }
+
+        everything, constant = np.arange(len(guesses)), self.assets["constant_reply"]
+        dull = reply_scores.Scorer(turns, [constant] * len(guesses), relevance or None)
+        baselines = {"constant reply": dull(everything)}
+        if relevance:
+            true = reply_scores.Scorer(turns, turns.corpus.replies(), relevance)
+            baselines["true replies"] = true.relevance(everything)
+        return {
+            **scores(everything),
+            "turns": turns.by_turn(scores),
+            "baselines": baselines,
+            "constant_reply": constant,
+            "missing_images": missing_photos(turns),
+            **({} if judge else {"note": "For relevance, give a retrieval model as --judge."}),
+        }
+
+
+def _perplexity(total: np.ndarray, tokens: np.ndarray) -> float:
+    return math.exp(min(total.sum(dtype=np.float64) / tokens.sum(), 700))
+
+
+def _guided(told: jax.Array, untold: jax.Array, strength: float) -> jax.Array:
+    """Favours the words that the context makes likelier, among those already plausible."""
+    told, untold = nn.log_softmax(told), nn.log_softmax(untold)
+    gain = told - untold
+    is_plausible = told > told.max(axis=-1, keepdims=True) + _PLAUSIBLE
+    return told + strength * jnp.where(is_plausible, gain, jnp.minimum(gain, 0))

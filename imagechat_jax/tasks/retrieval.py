@@ -1,0 +1,222 @@
+"""Picking the next reply: TransResNet-RET, trained with in-batch negatives."""
+
+import collections
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from flax import linen as nn
+
+from imagechat_jax import losses
+from imagechat_jax.data import candidates
+from imagechat_jax.data.corpus import Corpus
+from imagechat_jax.data.packing import Packing
+from imagechat_jax.errors import UserError
+from imagechat_jax.metrics import ranking, word_overlap
+from imagechat_jax.models import transformer
+from imagechat_jax.models.inputs import Batch, StyleEncoder
+from imagechat_jax.models.retriever import Retriever, TextEncoder
+from imagechat_jax.tasks import inheritance
+from imagechat_jax.tasks.base import Request, Scores, Step, Trained, Variables
+from imagechat_jax.tasks.columns import Joined
+from imagechat_jax.tasks.dialogue import DialogueTask, Turns, missing_photos
+from imagechat_jax.tasks.examples import Column, Examples, Lookup, predict
+from imagechat_jax.text.vocabulary import NEWLINE, UNKNOWN, Vocabulary
+
+
+class Retrieval(DialogueTask):
+    goal = "r@1"
+
+    def build_module(self) -> nn.Module:
+        model, inputs = self.config.model, self.config.inputs
+        reply_encoder = self._text_encoder()
+        history_encoder = reply_encoder if model.share_encoders else self._text_encoder()
+        style_encoder = StyleEncoder(
+            len(self.styles.names), model.width, model.style_dropout, model.style_batch_norm
+        )
+        attention = transformer.Sizes(width=model.width, **model.attention)
+        return Retriever(
+            reply_encoder=reply_encoder,
+            history_encoder=history_encoder if inputs.history else None,
+            photo_encoder=self.photo_encoder(model.width, model.photo_layers, model.photo_dropout),
+            style_encoder=style_encoder if inputs.style else None,
+            width=model.width,
+            dropout=model.text_dropout,
+            project_text=model.project_text or model.encoder.width != model.width,
+            attention=attention if model.combiner == "attention" else None,
+            cosine_scale=model.cosine_scale,
+        )
+
+    def _text_encoder(self) -> TextEncoder:
+        model = self.config.model
+        return TextEncoder(
+            len(self.vocabulary),
+            transformer.Sizes(**model.encoder),
+            word_dropout=model.word_dropout,
+            word_weights=model.word_weights,
+            scale_words=model.scale_words,
+            dtype=self.config.train.dtype,
+        )
+
+    def initial_variables(self, key: jax.Array) -> Variables:
+        variables = super().initial_variables(key)
+        params = variables["params"]
+        if self.config.model.word_weights:
+            params["reply_encoder"]["word_log_weights"] = rarity(self.vocabulary)
+        if "history_encoder" in params and self.config.model.cosine_scale:
+            # Starting equal, the encoders already score the words that two turns share.
+            params["history_encoder"] = params["reply_encoder"]
+        return variables
+
+    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+        if self.config.init.weights == "all":
+            return super().inherit(variables, parent)
+        for name in {"reply_encoder", "history_encoder"} & variables["params"].keys():
+            target = variables["params"][name]
+            variables["params"][name] = with_reply_encoder(target, self.vocabulary, parent)
+        return variables
+
+    def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
+        corpus = turns.corpus
+        tokens = self.tokens(corpus.texts, corpus.key)
+        columns = {"style": self.style_ids(corpus), **self.photo_columns(turns)}
+        packings = []
+        if self.config.inputs.history:
+            history = Joined(tokens, corpus.history, self.config.text.history_tokens)
+            columns["history"] = history
+            packings += self._pack("history", history.lengths, history.width)
+        if replies:
+            columns |= {"reply": Lookup(tokens, corpus.reply), "reply_id": corpus.reply}
+            lengths = np.count_nonzero(tokens, axis=1)[corpus.reply]
+            packings += self._pack("reply", lengths, tokens.shape[1])
+        return Examples(columns, packings)
+
+    def _pack(self, name: str, lengths: np.ndarray, width: int) -> list[Packing]:
+        # A conversation's single turn stays unpacked, so that its shape never changes.
+        is_worth_it = self.config.train.pack and len(lengths) > 1
+        return [Packing({name: lengths}, {name: width})] if is_worth_it else []
+
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+        (contexts, replies), updated = self.apply_in_training(variables, key, batch)
+        loss, accuracy = losses.in_batch_loss(contexts, replies, batch["reply_id"], batch["mask"])
+        return Step(loss, {"batch_accuracy": 100 * accuracy}, updated)
+
+    def context_vectors(self, variables: Variables, turns: Turns) -> np.ndarray:
+        """Returns [N, D]. A reply's score is the dot product with its own vector."""
+        examples = self.examples_for(turns, replies=False)
+        return predict(self._encode, variables, examples, static=("context",))
+
+    def prepare_texts(self, texts: Sequence[str]) -> None:
+        """Does any slow, cached work on many replies at once, so that one bar shows its time."""
+
+    def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray:
+        tokens = self.tokens(texts)
+        packings = self._pack("reply", np.count_nonzero(tokens, axis=1), tokens.shape[1])
+        columns: dict[str, Column] = {"reply": tokens}
+        return predict(self._encode, variables, Examples(columns, packings), static=("reply",))
+
+    def _encode(self, variables: Variables, batch: Batch, side: str) -> jax.Array:
+        return self.apply(variables, batch, method=side)
+
+    def validate(self, variables: Variables, examples: Examples) -> Scores:
+        turns: Turns = examples.info
+        rivals = candidates.rival_texts(turns.corpus)
+        return recall_scores(self.ranks(variables, turns, rivals), rivals, turns.corpus)
+
+    def ranks(self, variables: Variables, turns: Turns, rivals: np.ndarray) -> np.ndarray:
+        """Returns each true reply's rank among its rivals, given as text numbers [N, C]."""
+        texts, choices = distinct_choices(turns.corpus, rivals)
+        contexts = self.context_vectors(variables, turns)
+        return rank_first(score_choices(contexts, self.reply_vectors(variables, texts), choices))
+
+    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
+        if request.judge or request.ranker or request.decoding or request.predictions:
+            raise UserError("A judge, ranker, decoding or predictions need a generative model.")
+        turns, original = self.requested(examples, request), examples.info.corpus
+        rows = request.sample(len(original))
+        rivals, group = candidates.rival_texts(original)[rows], original.group[rows]
+        ranks = self.ranks(variables, turns, rivals)
+        scores = {
+            **recall_scores(ranks, rivals, original.take(rows)),
+            "turns": turns.by_turn(lambda rows: ranking.recall_summary(ranks[rows], group[rows])),
+            "missing_images": missing_photos(turns),
+            "baselines": {
+                "word overlap": ranking.recall_summary(_overlap_ranks(turns.corpus, rivals), group)
+            },
+        }
+        if (seen := turns.has_photo).any():
+            blind = self.ranks(variables, turns.take(seen).without_photos(), rivals[seen])
+            gains = 100.0 * (ranks[seen] == 1) - 100.0 * (blind == 1)
+            scores["with_photo"] = ranking.recall_summary(ranks[seen], group[seen])
+            scores["with_photo_masked"] = ranking.recall_summary(blind, group[seen])
+            if len(np.unique(group[seen])) > 1:
+                gain, interval = ranking.mean_interval(gains, group[seen])
+                scores |= {"photo_gain": gain, "photo_gain_interval": interval}
+        return scores
+
+
+def as_retrieval(model: Trained, role: str) -> Retrieval:
+    if not isinstance(model.task, Retrieval):
+        raise UserError(f"{role} must be a retrieval model, and this is {model.task.config.task}.")
+    return model.task
+
+
+def rarity(vocabulary: Vocabulary) -> np.ndarray:
+    """Returns log weights that favour rare words, as TF-IDF does, and ignore unknown ones."""
+    counts = np.array(vocabulary.counts) + 1.0
+    weights = np.log1p(counts.sum() / 20 / counts)
+    weights[[UNKNOWN, NEWLINE]] = 0.01
+    return np.log(weights).astype(np.float32)
+
+
+def with_reply_encoder(target: Variables, vocabulary: Vocabulary, parent: Trained) -> Variables:
+    """Returns a text encoder's parameters with those of the parent's reply encoder put in."""
+    if not isinstance(parent.task, Retrieval) or "encoder" not in parent.task.config.model:
+        raise UserError("config.init.weights=reply_encoder needs a pretrain or retrieval model.")
+    source = parent.variables["params"]["reply_encoder"]
+    return inheritance.text_encoder(target, vocabulary, source, parent.task.vocabulary)
+
+
+def distinct_choices(corpus: Corpus, rivals: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Returns the texts in play, and [N, 1 + C] places among them with the true reply first."""
+    choices = np.column_stack([corpus.reply, rivals])
+    used = np.unique(choices[choices >= 0])
+    places = np.where(choices >= 0, np.searchsorted(used, choices), -1)
+    return [corpus.texts[n] for n in used], places
+
+
+def score_choices(queries: np.ndarray, keys: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    """Returns each query's dot products with its chosen keys, and minus infinity for -1."""
+    # Not a BLAS product, which may round equal rows differently and so break their ties.
+    scores = np.stack(
+        [
+            np.einsum("cd,d->c", keys[row], query)
+            for query, row in zip(queries, choices, strict=True)
+        ]
+    )
+    return np.where(choices >= 0, scores, -np.inf)
+
+
+def rank_first(scores: np.ndarray) -> np.ndarray:
+    return ranking.ranks(scores[:, 0], scores[:, 1:])
+
+
+def recall_scores(ranks: np.ndarray, rivals: np.ndarray, corpus: Corpus) -> Scores:
+    sizes = 1 + (rivals >= 0).sum(axis=1)
+    scores = ranking.recall_summary(ranks, corpus.group)
+    chance = 100 * float(np.mean(1 / sizes))
+    at_chance = scores["r@1_interval"][0] <= chance
+    return {**scores, "candidates": int(sizes.min()), "chance": chance, "at_chance": at_chance}
+
+
+def _overlap_ranks(corpus: Corpus, rivals: np.ndarray) -> np.ndarray:
+    """Ranks by the paper's IR baseline, with the style and the history as the query."""
+    counts = collections.Counter(w for text in corpus.texts for w in word_overlap.tokenise(text))
+    texts, choices = distinct_choices(corpus, rivals)
+    scores = np.full(choices.shape, -np.inf)
+    for row, places in enumerate(choices):
+        style = [corpus.styles[corpus.style[row]]] if corpus.style[row] >= 0 else []
+        query = " ".join(style + [corpus.texts[n] for n in corpus.history[row] if n >= 0])
+        options = [texts[n] for n in places if n >= 0]
+        scores[row, places >= 0] = word_overlap.overlap_scores(query, options, counts)
+    return rank_first(scores)

@@ -1,0 +1,93 @@
+"""The model folder: `model.json`, and one file of weights for each part."""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+from ml_collections import ConfigDict
+from safetensors import numpy as safetensors
+
+from imagechat_jax import presets, storage, tasks
+from imagechat_jax.errors import UserError
+from imagechat_jax.presets import stored
+from imagechat_jax.tasks.base import Trained
+
+_PHOTOS = "trained_photos"
+
+
+class ModelFolder:
+    """A trained model. Each part's weights are read and checked when it is first asked for."""
+
+    def __init__(self, model: storage.PathLike, finished: bool = True) -> None:
+        self.path = stored.model_path(model)
+        self.manifest = stored.read_manifest(self.path)
+        self.config = ConfigDict(self.manifest["config"])
+        self.part_names = tuple(presets.parts(self.config))
+        if finished and (lacking := set(self.part_names) - set(self.manifest["parts"])):
+            raise UserError(
+                f"{self.path} has not finished training ({', '.join(sorted(lacking))} to go). "
+                "Repeat its train command."
+            )
+        self.part = functools.cache(self._load_part)
+
+    def only_part(self) -> Trained:
+        """Returns the model itself, for one that has a single part."""
+        if len(self.part_names) > 1:
+            raise UserError(f"{self.path} is a narrative model. Give one trained on dialogues.")
+        return self.part(self.part_names[0])
+
+    def _load_part(self, name: str) -> Trained:
+        entry, path = self.manifest["parts"][name], self.path / _weights_file(name)
+        if not path.is_file() or storage.file_digest(path) != entry["sha256"]:
+            raise UserError(f"{path} is missing or damaged. Restore it, or train again.")
+        arrays = safetensors.load_file(path)
+        photos = arrays.pop(_PHOTOS)
+        widened = {
+            k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in arrays.items()
+        }
+        config = presets.parts(self.config)[name]
+        task = tasks.task_class(config.task)(config, entry["assets"])
+        variables = {
+            **traverse_util.unflatten_dict(widened, sep="/"),
+            "frozen": task.frozen_params(),
+        }
+        return Trained(task, variables, entry["sha256"], photos)
+
+
+def save_part(
+    folder: Path,
+    config: ConfigDict,
+    name: str,
+    trained: Trained,
+    result: Mapping[str, Any],
+    half_precision: bool = False,
+) -> None:
+    """Adds a part to the folder. The manifest is written last, so it never names a cut file."""
+    kept = {key: value for key, value in trained.variables.items() if key != "frozen"}
+    # safetensors writes an array's buffer as it lies, so a transposed view must be copied.
+    arrays = traverse_util.flatten_dict(
+        jax.tree.map(lambda x: np.array(x, order="C"), kept), sep="/"
+    )
+    if half_precision:
+        arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
+    path = folder / _weights_file(name)
+    with storage.atomic(path) as scratch:
+        scratch.write_bytes(safetensors.save({**arrays, _PHOTOS: trained.photo_digests}))
+    parts = stored.read_manifest(folder)["parts"] if (folder / stored.MANIFEST).exists() else {}
+    entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.assets}
+    stored.write_manifest(folder, config, {**parts, name: entry})
+
+
+def photo_digests(photo_ids: Iterable[str]) -> np.ndarray:
+    """Returns the photos as sorted numbers, which tell overlap and do not disclose their names."""
+    digests = b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in photo_ids)
+    return np.unique(np.frombuffer(digests, "<u8"))
+
+
+def _weights_file(part: str) -> str:
+    return f"{Path(part).name}.safetensors"

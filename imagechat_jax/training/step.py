@@ -1,0 +1,102 @@
+"""The training state, its optimiser, and the one compiled step that advances it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+
+from imagechat_jax import sharding
+from imagechat_jax.models.inputs import Batch
+from imagechat_jax.tasks.base import Task, Variables
+
+
+@struct.dataclass
+class State:
+    step: jax.Array  # int32 []: the updates made so far.
+    variables: Variables  # Without the frozen collection.
+    optimizer: Any
+
+
+def schedule(train: ConfigDict, steps: int) -> optax.Schedule:
+    warmup = int(train.warmup * steps)
+    rate, rest = train.learning_rate, max(steps - warmup, 1)
+    after = {
+        "constant": optax.constant_schedule(rate),
+        "linear": optax.linear_schedule(rate, 0, rest),
+        "exponential": optax.exponential_decay(rate, rest, train.final_rate_share),
+    }[train.schedule]
+    if not warmup:
+        return after
+    ramp = optax.linear_schedule(rate / warmup, rate, warmup)
+    return optax.join_schedules([ramp, after], [warmup])
+
+
+def make_optimizer(task: Task, steps: int) -> optax.GradientTransformation:
+    train = task.config.train
+
+    def scale_by_name(updates: Any, _: Any) -> Any:
+        def scale(path: Any, update: jax.Array) -> jax.Array:
+            return update * task.rate_scale(jax.tree_util.keystr(path, simple=True, separator="/"))
+
+        return jax.tree.map_with_path(scale, updates)
+
+    def is_matrix(params: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+    decay = optax.add_decayed_weights(train.weight_decay, is_matrix)
+    return optax.chain(
+        optax.clip_by_global_norm(train.clip_norm) if train.clip_norm else optax.identity(),
+        *{
+            "adam": [optax.scale_by_adam(), decay],
+            "rmsprop": [optax.scale_by_rms(0.99), decay],
+            "sgd": [decay, optax.trace(0.9)],
+        }[train.optimizer],
+        optax.scale_by_learning_rate(schedule(train, steps)),
+        optax.stateless(scale_by_name),
+    )
+
+
+def new_state(variables: Variables, optimizer: optax.GradientTransformation) -> State:
+    return State(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
+
+
+def make_step(
+    task: Task, optimizer: optax.GradientTransformation, shardings: State, mesh: Mesh
+) -> Callable[[State, Any, Batch], tuple[State, dict[str, jax.Array]]]:
+    """Returns the jitted `step(state, frozen, batch)`, which reuses the state's memory."""
+    seed = task.config.seed
+
+    def step(state: State, frozen: Any, batch: Batch) -> tuple[State, dict[str, jax.Array]]:
+        key = jax.random.fold_in(jax.random.key(seed), state.step)
+
+        def loss(params: Any) -> tuple[jax.Array, Any]:
+            result = task.loss({**state.variables, "params": params, "frozen": frozen}, batch, key)
+            return result.loss, result
+
+        params = state.variables["params"]
+        gradients, result = jax.grad(loss, has_aux=True)(params)
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
+        params = optax.apply_updates(params, updates)
+        variables = {**state.variables, **result.updated, "params": params}
+        return State(state.step + 1, variables, optimizer_state), {
+            "loss": result.loss,
+            **result.metrics,
+        }
+
+    everywhere = sharding.replicated(mesh)
+    return jax.jit(
+        step,
+        in_shardings=(shardings, everywhere, sharding.by_rows(mesh)),
+        out_shardings=(shardings, everywhere),
+        donate_argnums=0,
+    )
+
+
+@jax.jit
+def is_finite(tree: Any) -> jax.Array:
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
