@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from imagechat_jax import sharding, storage
+from imagechat_jax import progress, sharding, storage
 from imagechat_jax.chat import index as indexes
 from imagechat_jax.data.replies import Candidate, read_replies
 from imagechat_jax.errors import UserError
@@ -66,7 +65,7 @@ def build(model: Trained, replies: Sequence[Candidate]) -> indexes.Index:
     texts = [reply.text for reply in replies]
     task.prepare_texts(texts)
     chunks = []
-    with tqdm(total=len(texts), desc="Encoding replies", unit="reply", delay=2) as bar:
+    with progress.bar("Encoding replies", total=len(texts), unit="reply", delay=2) as bar:
         for start in range(0, len(texts), _CHUNK):
             chunks.append(_encode(model, texts[start : start + _CHUNK]))
             bar.update(len(chunks[-1]))

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
-from imagechat_jax import sharding, storage
+from imagechat_jax import progress, sharding, storage
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.errors import PhotoError
 from imagechat_jax.features import backbones
@@ -100,7 +99,7 @@ def _compute(
     )
     keys: list[str] = []
     rows: list[dict[str, np.ndarray]] = []
-    bar = tqdm(total=len(todo), desc=f"Features from {backbone.name}", unit="photo")
+    bar = progress.bar(f"Features from {backbone.name}", total=len(todo), unit="photo")
     with ThreadPoolExecutor() as pool, bar:
 
         def start_decoding(start: int) -> Iterator[tuple[np.ndarray, bool]]:

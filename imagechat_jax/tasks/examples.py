@@ -8,9 +8,8 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from tqdm import tqdm
 
-from imagechat_jax import sharding
+from imagechat_jax import progress, sharding
 from imagechat_jax.data.packing import Packing
 
 
@@ -91,7 +90,7 @@ def predict(
     # A fixed shuffle makes every batch about as long as packing expects.
     order = np.random.RandomState(0).permutation(len(examples))
     outputs = []
-    for start in tqdm(range(0, len(order), size), description, delay=5, leave=False):
+    for start in progress.bar(description, range(0, len(order), size), delay=5, leave=False):
         rows = order[start : start + size]
         batch = sharding.from_host_rows(examples.host_batch(rows, size, mesh), mesh)
         # Accelerators multiply in 16 bits by default, which would make ties and move scores.

@@ -13,10 +13,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
 from imagechat_jax import sharding
 from imagechat_jax.errors import UserError
+from imagechat_jax.progress import bar as progress_bar
 from imagechat_jax.tasks.base import Task, Variables
 from imagechat_jax.tasks.examples import Examples
 from imagechat_jax.training import step as steps
@@ -100,12 +100,11 @@ class Trainer:
     def _loop(self, curves: Curves, stop: threading.Event) -> None:
         settings, plan, progress = self._settings, self._plan, self._progress
         eval_every = settings.eval_every or plan.steps_per_epoch
-        bar = tqdm(
-            desc=f"Training {self._part}",
+        bar = progress_bar(
+            f"Training {self._part}",
             total=plan.steps,
             initial=progress.step,
             disable=not sharding.is_lead(),
-            mininterval=1,
         )
         # Metrics stay on the devices until they are logged, so steps are queued without a pause.
         window: list[dict[str, jax.Array]] = []
