@@ -17,6 +17,8 @@ def offers_choice(words: Words) -> bool:
 
 
 def convert(words: Words, answer: Words) -> Words:
+    if words[1] == "or":
+        raise StatementError("its alternatives are unclear")
     index = words.index("or")
     if tag_at(words, index + 1) == Tag.AUXILIARY:
         return _whole_clause([w for w in words[:index] if w != ","], words[index + 1 :], answer)
@@ -45,33 +47,30 @@ def _whole_clause(first: Words, second: Words, answer: Words) -> Words:
 
 def _span(words: Words, middle: int) -> tuple[int, int]:
     """Where the first alternative starts and the last one ends. They mirror each other."""
-    kind = tag_at(words, middle + 1)
-    last = middle - 1 - (words[middle - 1] == ",")
-    particle = words[last] in vocab.PARTICLES or tag(words[last]) == Tag.ADVERB
-    if kind == Tag.PREPOSITION and particle:
-        return last, middle + 2
-    if kind in (Tag.DETERMINER, Tag.PREPOSITION, Tag.GERUND):
-        start = next((i for i in range(last, -1, -1) if tag(words[i]) == kind), None)
-        if start is None:
-            return (0 if kind != Tag.DETERMINER else last), len(words)
-        if kind == Tag.GERUND:
-            return start, (
-                middle + 2
-                if start == last
-                and tag_at(words, middle + 2) == Tag.NOUN
-                and tag_at(words, start - 1) == Tag.DETERMINER
-                else len(words)
-            )
-        return start, nouns.phrase_end(words, middle + 1 + (kind == Tag.PREPOSITION))
+    first = verbs.skip_adverbs(words, middle + 1)
+    kind = Tag.DETERMINER if tag(words[first]) == Tag.POSSESSIVE else tag(words[first])
+    last = max(middle - 1 - (words[middle - 1] == ","), 0)
+    if kind == Tag.PREPOSITION and tag(words[last]) in (Tag.PREPOSITION, Tag.ADVERB):
+        compound = words[first + 2 : first + 3] == ["of"]  # "Behind or in front of the horse".
+        return last, first + (3 if compound else 1)
+    mirror = next((index for index in range(last, -1, -1) if tag(words[index]) == kind), None)
+    if kind == Tag.PREPOSITION or (kind == Tag.DETERMINER and mirror is not None):
+        return mirror or 0, _last_alternative_end(words, middle + 1)
+    if (kind == Tag.GERUND and tag_at(words, last - 1) != Tag.DETERMINER) or (
+        kind == Tag.GERUND and mirror != last and tag_at(words, first + 1) != Tag.NOUN
+    ):
+        return mirror or 0, len(words)
     start, end = last, max(nouns.phrase_end(words, middle + 1), middle + 2)
-    if tag(words[last]) == Tag.NOUN and kind == Tag.NOUN:
-        while tag_at(words, start - 1) in (Tag.NOUN, Tag.ADJECTIVE):
+    if tag(words[last]) == Tag.NOUN and kind in (Tag.NOUN, Tag.DETERMINER):
+        while tag_at(words, start - 1) in (Tag.NOUN, Tag.ADJECTIVE) and words[start - 1] != "more":
             start -= 1
+    elif tag(words[last]) == tag(words[end - 1]) == Tag.NOUN and mirror == last - 1 >= 0:
+        start = last - 1
     elif end > middle + 2 and tag(words[end - 1]) == Tag.NOUN:
         end -= 1  # The noun is shared: "a busy or quiet street".
     if words[max(start - 2, 0) : start] == ["black", "and"]:
         start -= 2
-    return start, end
+    return start - (words[start - 1 : start + 1] == ["the", "same"]), end
 
 
 def _choose(words: Words, answer: Words) -> Words:
@@ -94,9 +93,20 @@ def _choose(words: Words, answer: Words) -> Words:
         return [*before, *answer, *(link if w == "or" else w for w in words[start:end]), *after]
     matching = [option for option in options if _stems(answer) <= _stems(option)]
     if matching:
-        return [*before, *min(matching, key=len), *after]
+        chosen = min(matching, key=len)
+        if before[-1:] == ["more"] and len(options) == 2 and tag(chosen[-1]) == Tag.NOUN:
+            chosen = [*chosen, "than", *options[options[0] == chosen]]
+        return [*before, *chosen, *after]
     answer = [word for word in answer if word not in before + after] or answer
     if options and tag(options[0][0]) == Tag.PREPOSITION and len(options[0]) > 1:
         answer = answer if tag(answer[0]) == Tag.PREPOSITION else [options[0][0], *answer]
     bare = tag_at(before, len(before) - 1) == Tag.DETERMINER or tag_at(after, 0) == Tag.NOUN
     return [*before, *(answer if bare else nouns.with_articles(answer)), *after]
+
+
+def _last_alternative_end(words: Words, start: int) -> int:
+    """The end of "in front of him" or "a cup of tea"."""
+    while tag_at(words, start) in (Tag.PREPOSITION, Tag.ADVERB):
+        start += 1
+    end = nouns.phrase_end(words, start)
+    return _last_alternative_end(words, end) if words[end : end + 1] == ["of"] else end

@@ -12,7 +12,7 @@ _NEED_OF = vocab.word_set("""lot lots plenty couple bunch dozens hundreds thousa
 _VAGUE = vocab.word_set("many few several some all both much little more numerous multiple dozen")
 
 
-def _quantity(answer: Words, counted: Words) -> Words:
+def quantity(answer: Words, counted: Words) -> Words:
     """The amount with its noun: "1" and "pens" give "1 pen"."""
     partitive = counted[:1] == ["of"]
     if answer in _NONE:
@@ -50,9 +50,9 @@ def convert(question: gaps.WhQuestion, answer: Words) -> Words:
     if much and not counted and tag(answer[0]) == Tag.ADJECTIVE:
         phrase = answer
     else:
-        phrase = _quantity(answer, counted)
-    several = not much and answer[-1] not in ("1", "one")
-    if counted and tag(phrase[-1]) == Tag.NOUN and nouns.is_mass(nouns.head(counted)):
+        phrase = quantity(answer, counted)
+    several = entry(answer[-1]).plural if much else answer[-1] not in ("1", "one")
+    if not much and counted and tag(phrase[-1]) == Tag.NOUN and nouns.is_mass(nouns.head(counted)):
         several = several and bool(entry(counted[nouns.head_index(counted)]).plural)
     if not verb or (verb in vocab.BE and (not rest or rest[0] == "there")):
         rest = rest[1:] if rest[:1] == ["there"] else rest

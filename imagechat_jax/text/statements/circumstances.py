@@ -1,9 +1,9 @@
 """Questions with where, when, why and how."""
 
 from imagechat_jax.errors import StatementError
-from imagechat_jax.text.statements import answers, gaps, nouns, subjects, verbs
+from imagechat_jax.text.statements import adverbials, answers, gaps, nouns, subjects, verbs
 from imagechat_jax.text.statements import vocabulary as vocab
-from imagechat_jax.text.statements.lexicon import Tag, entry, tag
+from imagechat_jax.text.statements.lexicon import Tag, entry, tag, tag_at
 from imagechat_jax.text.statements.tokens import Words
 
 _DIMENSIONS = vocab.word_set("tall high long wide deep thick old")
@@ -13,7 +13,12 @@ _DEGREES = vocab.word_set("""very not quite extremely fairly somewhat partly pre
 
 def _clause(question: gaps.WhQuestion) -> verbs.Clause:
     clause = gaps.adverbial_clause(question)
-    if clause.auxiliary in vocab.BE and clause.predicate and len(clause.subject) > 1:
+    if (
+        clause.auxiliary in vocab.BE
+        and clause.predicate
+        and tag(clause.subject[0]) != Tag.PRONOUN
+        and clause.subject[-1] not in vocab.DEMONSTRATIVES
+    ):
         located = tag(clause.predicate[0]) not in (*nouns.VERBAL, Tag.ADVERB)
         if located and gaps.stranded(clause.predicate) is None and question.wh != "when":
             clause = verbs.Clause(clause.subject + clause.predicate, clause.auxiliary, [])
@@ -25,7 +30,7 @@ def _clause(question: gaps.WhQuestion) -> verbs.Clause:
 
 
 def _without_echo(answer: Words) -> Words:
-    """ "It is on the table" answers as "on the table" does."""
+    """Reads "it is on the table" as "on the table"."""
     echo = answer[0] in vocab.PERSONAL_PRONOUNS and answer[2:] and answer[1] in vocab.BE
     return answer[2:] if echo else answer
 
@@ -45,7 +50,7 @@ def where(question: gaps.WhQuestion, answer: Words) -> Words:
         preposition = "toward"
     if answer in (["left"], ["right"]) and preposition in ("at", "toward"):
         preposition = "to"
-    phrase = answers.place(answer, preposition)
+    phrase = adverbials.place(answer, preposition)
     if preposition == "from" and phrase[0] != "from":
         phrase = ["from", *phrase]
     if predicate[-1:] == phrase[:1]:
@@ -57,7 +62,7 @@ def when(question: gaps.WhQuestion, answer: Words) -> Words:
     clause, answer = _clause(question), _without_echo(answer)
     if answer == ["never"]:
         return clause.having(answer + clause.predicate).words()
-    phrase = ["when", *answer] if answers.is_clause(answer) else answers.time(answer)
+    phrase = ["when", *answer] if answers.is_clause(answer) else adverbials.time(answer)
     return clause.having(clause.predicate + phrase).words()
 
 
@@ -65,7 +70,7 @@ def why(question: gaps.WhQuestion, answer: Words) -> Words:
     if question.verb not in vocab.AUXILIARIES or question.asked:
         raise StatementError("its verb is unclear")
     clause = subjects.parse(question.verb, question.rest)
-    return clause.words() + answers.reason(answer, clause)
+    return clause.words() + adverbials.reason(answer, clause)
 
 
 def how(question: gaps.WhQuestion, answer: Words) -> Words:
@@ -80,14 +85,19 @@ def how(question: gaps.WhQuestion, answer: Words) -> Words:
         )
         if clause.auxiliary in vocab.BE and (clause.subject == ["it"] or not predicate):
             return clause.having(phrase + predicate).words()
+        if predicate[verbs.skip_adverbs(predicate) :][:1] == ["take"]:
+            end = verbs.skip_adverbs(predicate) + 1
+            end += tag_at(predicate, end) == Tag.PRONOUN
+            phrase = [word for word in phrase if word != "for"]
+            return clause.having(predicate[:end] + phrase + predicate[end:]).words()
     elif verb in ("be", "feel", "look", "seem", "taste", "smell", "appear"):
         phrase = nouns.with_articles(_without_echo(answer))
     elif clause.auxiliary in vocab.BE and tag(answer[0]) == Tag.PARTICIPLE and len(predicate) == 1:
         return clause.having(answers.action(answer)).words()
     elif verb in ("know", "tell") or {"know", "tell"} & set(predicate[:1]):
-        phrase = answers.reason(answer, clause)
+        phrase = adverbials.reason(answer, clause)
     else:
-        phrase = answers.manner(answer)
+        phrase = adverbials.manner(answer)
     return clause.having(predicate + phrase).words()
 
 

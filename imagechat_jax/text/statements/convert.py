@@ -4,6 +4,7 @@ import re
 
 from imagechat_jax.errors import StatementError
 from imagechat_jax.text.statements import (
+    adverbials,
     alternatives,
     amounts,
     answers,
@@ -15,7 +16,6 @@ from imagechat_jax.text.statements import (
     tokens,
     yes_no,
 )
-from imagechat_jax.text.statements import vocabulary as vocab
 from imagechat_jax.text.statements.lexicon import Tag, entry, tag, tag_at
 from imagechat_jax.text.statements.tokens import Words
 
@@ -50,7 +50,9 @@ def to_statement(question: str, answer: str) -> str:
             "characters. Shorten it."
         )
     try:
-        return tokens.sentence(_convert(questions.read(question), answers.read(answer)))
+        parsed = questions.read(question)
+        words = _convert(questions.from_answerer(parsed.words), answers.read(answer))
+        return tokens.sentence(parsed.lead + words)
     except StatementError as error:
         raise StatementError(
             f"Cannot make a statement from {question!r} and {answer!r}: {error}. "
@@ -75,65 +77,48 @@ def replace_wh(question: str, answer: str) -> str:
     return replaced if count else f"{text} {answer}".strip()
 
 
-def _convert(question: questions.Question, answer: Words) -> Words:
-    words = question.words
+def _convert(words: Words, answer: Words) -> Words:
     if len(words) < 2 or not answer:
         raise StatementError("one of them is empty or incomplete")
     if answers.is_unknown(answer):
         raise StatementError("the answer states nothing")
-    words = _from_answerer(words)
-    if question.is_polar:
-        choice = "or" in words[1:-1] and answers.polarity(answer) is None
-        if not choice and alternatives.offers_choice(words) and answers.polarity(answer):
-            words = words if words[1] == "there" else _refuse_yes()
-        return question.lead + (alternatives if choice else yes_no).convert(words, answer)
+    truth = answers.polarity(answer)
+    if tag(words[0]) == Tag.AUXILIARY:
+        if truth is None and (inner := questions.embedded(words)):
+            return _convert(inner, answer)
+        if truth is None and "or" in words[1:-1]:
+            return alternatives.convert(words, answer)
+        if truth and alternatives.offers_choice(words) and words[1] != "there":
+            raise StatementError("yes picks neither alternative")
+        return yes_no.convert(words, answer)
     counts_none = answer == ["no"] and words[:2] == ["how", "many"]
-    if answers.polarity(answer) is not None and "say" not in words and not counts_none:
+    if truth is not None and "say" not in words and not counts_none:
         raise StatementError("yes or no does not answer it")
     if tag(words[0]) != Tag.WH:
-        return question.lead + _in_place(words, answer)
+        return _in_place(words, answer)
     parts = gaps.split(words)
     if parts.wh == "how" and parts.asked[:1] in (["many"], ["much"]):
-        return question.lead + amounts.convert(parts, answer)
-    return question.lead + _CIRCUMSTANCES.get(parts.wh, things.convert)(parts, answer)
-
-
-def _refuse_yes() -> Words:
-    raise StatementError("yes picks neither alternative")
-
-
-def _from_answerer(words: Words) -> Words:
-    """ "Would you eat this?" is answered with "I". The "you" of "can you" is anybody."""
-    if "you" not in words:
-        return words
-    index = words.index("you")
-    opener = words[index - 1]
-    about_anybody = words[0] in ("how", "where", "why", "when") or {"need", "call"} & set(words)
-    if opener not in ("do", "did", "would", "will", "have", "are", "were") or about_anybody:
-        return words
-    swapped = {"your": "my", "yours": "mine", "yourself": "myself"}
-    result = [swapped.get(word, word) for word in words]
-    for place, word in enumerate(words):
-        if word == "you":
-            is_object = place != index and (
-                tag(words[place - 1]) == Tag.PREPOSITION
-                or tag(words[place - 1]) == Tag.VERB
-                and entry(words[place - 1]).verb != "think"
-            )
-            result[place] = "me" if is_object else "i"
-        elif place > index + 1 and words[place - 1] == "you" and word == "are":
-            result[place] = "am"
-    return result
+        return amounts.convert(parts, answer)
+    return _CIRCUMSTANCES.get(parts.wh, things.convert)(parts, answer)
 
 
 def _in_place(words: Words, answer: Words) -> Words:
-    """ "The man is holding what?" is already in statement order."""
-    start = next((i for i, word in enumerate(words) if word in ("what", "which", "whom", "who")), 0)
-    if not start or not any(word in vocab.AUXILIARIES or tag(word) == Tag.VERB for word in words):
-        raise StatementError("it is not a question of a known form")
+    """Converts the likes of "the man is holding what?", which are in statement order already."""
+    start = next((index for index, word in enumerate(words) if tag(word) == Tag.WH), 0)
+    counting = words[start : start + 2] == ["how", "many"]
     end = nouns.phrase_end(words, start + 1)
     if words[end : end + 1] == ["of"]:
         end = nouns.phrase_end(words, end + 1)
-    if tag_at(words, end) == Tag.AUXILIARY:
+    inverted = tag_at(words, end) == Tag.AUXILIARY and tag_at(words, start - 1) != Tag.PREPOSITION
+    has_verb = any(tag(word) == Tag.AUXILIARY or entry(word).forms for word in words)
+    if not start or inverted or not has_verb:
         raise StatementError("it is not a question of a known form")
-    return [*words[:start], *answers.thing(answer, words[start + 1 : end]), *words[end:]]
+    if counting:
+        phrase = amounts.quantity(answer, words[start + 2 : end])
+    elif words[start] == "where" and end == len(words):
+        phrase = adverbials.place(answer)
+    elif words[start] in _CIRCUMSTANCES:
+        raise StatementError("it is not a question of a known form")
+    else:
+        phrase = answers.phrase(words[start], words[start + 1 : end], answer)
+    return [*words[:start], *phrase, *words[end:]]

@@ -14,12 +14,13 @@ _FIRST_OF_PAIR = vocab.word_set("up down out off over inside outside along aroun
 
 @dataclasses.dataclass(frozen=True)
 class WhQuestion:
-    """ "What | kind of hat | is | he wearing"."""
+    """A question in four parts, such as: what | kind of hat | is | he wearing."""
 
     wh: str
     asked: Words
     verb: str  # An auxiliary, the main verb, or "" where the asker left out "be".
     rest: Words
+    adverbs: tuple[str, ...] = ()  # Those before the verb: "who | usually | sits here".
 
 
 def split(words: Words) -> WhQuestion:
@@ -31,14 +32,13 @@ def split(words: Words) -> WhQuestion:
             while start > 1 and tag(words[start - 1]) == Tag.ADVERB and words[0] != "how":
                 start -= 1
             adverbs = [word for word in words[start:index] if word not in ("else", "exactly")]
-            if adverbs and tag(word) != Tag.AUXILIARY:
-                return WhQuestion(words[0], words[1:start], word, words[index + 1 :] + adverbs)
-            return WhQuestion(words[0], words[1:start], word, words[index + 1 :])
+            return WhQuestion(words[0], words[1:start], word, words[index + 1 :], tuple(adverbs))
         opens_clause = tag(word) in (Tag.DETERMINER, Tag.PRONOUN) and word not in vocab.QUANTIFIERS
         if opens_clause and tag(before) in (Tag.WH, Tag.NOUN, Tag.ADJECTIVE):
-            if word == "that" and tag_at(words, index + 1) == Tag.AUXILIARY:
-                continue
             clause = questions.invert(words[index:]) or ["is", *words[index:]]
+            relative = sum(tag(later) == Tag.AUXILIARY for later in words[index:]) > 1
+            if word == "that" and relative:
+                continue
             return WhQuestion(words[0], words[1:index], clause[0], clause[1:])
     start = 2 if words[0] == "how" else 1
     end = nouns.phrase_end(words, start) if words[0] != "who" else start
@@ -56,9 +56,8 @@ def _without_options(words: Words) -> Words:
 
 
 def _is_auxiliary(words: Words, index: int) -> bool:
-    if tag(words[index]) != Tag.AUXILIARY or (
-        index > 1 and words[index - 1] in ("that", "who", "to")
-    ):
+    in_relative_clause = index > 1 and words[index - 1] in ("that", "who", "to")
+    if tag(words[index]) != Tag.AUXILIARY or in_relative_clause:
         return False
     return words[index] != "can" or tag_at(words, index + 1) != Tag.AUXILIARY
 
@@ -88,7 +87,8 @@ def asks_for_subject(question: WhQuestion) -> bool:
     verb, rest = question.verb, question.rest
     if verb not in vocab.AUXILIARIES or not rest:
         return True
-    rest = rest[verbs.skip_adverbs(rest) :] if rest[0] not in ("all", "both", "each") else rest
+    if rest[0] not in vocab.QUANTIFIERS or (tag_at(rest, 1) == Tag.PREPOSITION and rest[1] != "of"):
+        rest = rest[verbs.skip_adverbs(rest) :]
     first = entry(rest[0])
     if verb in vocab.HAVE:
         return first.tag == Tag.PARTICIPLE or not _has_perfect(rest)
@@ -96,14 +96,31 @@ def asks_for_subject(question: WhQuestion) -> bool:
         if "VB" in first.forms and first.tag != Tag.NOUN:
             return question.rest[0] == "not" or verb in vocab.MODALS
         return not any("VB" in entry(word).forms or word == "has" for word in rest[1:])
+    if (rest != question.rest and question.rest[0] != "not") or rest[0] == "left":
+        return True
     if first.tag == Tag.ADJECTIVE or rest[0] in ("most", "more"):
-        end = nouns.phrase_end(rest)
-        return (
-            all(tag(word) != Tag.NOUN for word in rest[:end])
-            and rest[1:2] != ["of"]
-            or rest[0] == "left"
-        )
+        nominal = any(tag(word) == Tag.NOUN for word in rest[: nouns.phrase_end(rest)])
+        return not nominal and rest[:2] != ["most", "of"]
     return first.tag not in _PHRASE_STARTS and not (first.tag == Tag.VERB and first.noun)
+
+
+def _could_take_object(predicate: Words, index: int, auxiliary: str) -> bool:
+    """Whether this word is an active verb of the main clause, or of an infinitive in it."""
+    word, before = entry(predicate[index]), predicate[index - 1] if index else ""
+    first = index == verbs.skip_adverbs(predicate)
+    if "VB" in word.forms and before == "to":
+        return (
+            word.tag != Tag.NOUN
+            or tag_at(predicate, index - 2) in (*nouns.VERBAL, Tag.ADJECTIVE)
+            or "about" in predicate
+        )
+    if "VB" in word.forms and first and auxiliary not in vocab.BE:
+        return True
+    after_be = before in ("be", "been", "being")
+    if not (first or after_be or before in ("have", "for", "of") or tag(before) == Tag.ADVERB):
+        return False
+    active = not (after_be or auxiliary in vocab.BE) or word.verb in vocab.NAMING_VERBS
+    return "VBG" in word.forms or ("VBN" in word.forms and active)
 
 
 def _has_perfect(words: Words) -> bool:
@@ -127,48 +144,50 @@ def stranded(predicate: Words) -> int | None:
         ):
             return index + 1
         paired = word in _FIRST_OF_PAIR or after[0] in ("of", "between") or word == "from"
-        if tag(after[0]) == Tag.PREPOSITION and not paired and (word, after[0]) != ("on", "to"):
+        paired = paired or (word in ("on", "about") and after == ["to"])
+        if tag(after[0]) == Tag.PREPOSITION and not paired:
             return index + 1
     return None
 
 
 def find(predicate: Words, auxiliary: str) -> int | None:
     """Where an object is missing, if one is."""
-    if (index := stranded(predicate)) is not None:
-        return index
-    first = verbs.skip_adverbs(predicate)
+    end = next((i for i in range(len(predicate)) if _opens_clause(predicate, i)), None)
+    main = predicate[:end]
+    after_preposition, after_verb = stranded(main), _missing_object(main, auxiliary)
+    if after_preposition is None:
+        named = main and entry(main[0]).verb in vocab.NAMING_VERBS and after_verb == len(main) > 1
+        return len(predicate) if named else after_verb
+    # In "doing with its head down", the last word needs no object.
+    particle = main[after_preposition - 1] in vocab.PARTICLES
+    if particle and after_verb and main[after_verb : after_verb + 1] == ["with"]:
+        return after_verb
+    return after_preposition
+
+
+def _missing_object(predicate: Words, auxiliary: str) -> int | None:
     found = None
-    for index in range(first, len(predicate)):
-        word, before = entry(predicate[index]), predicate[index - 1] if index else ""
-        if word.tag in (Tag.WH, Tag.SUBORDINATOR):
-            break
-        infinitive = "VB" in word.forms and (
-            before == "to" or (index == first and auxiliary not in vocab.BE)
-        )
-        in_chain = (
-            index == first
-            or before in ("be", "been", "being", "have", "for", "of")
-            or tag(before) == Tag.ADVERB
-        )
-        passive = auxiliary in vocab.BE or before in ("be", "been", "being")
-        participle = "VBN" in word.forms and (not passive or word.verb in vocab.NAMING_VERBS)
-        if not (infinitive or (in_chain and ("VBG" in word.forms or participle))):
+    for index, word in enumerate(predicate):
+        if not _could_take_object(predicate, index, auxiliary):
             continue
-        after = predicate[index + 1 : index + 2]
-        following = tag(after[0]) if after else None
-        if word.verb in vocab.INTRANSITIVE_VERBS and after:
-            continue
-        if after == ["to"] and word.verb in vocab.CATENATIVE_VERBS:
-            continue
-        if word.verb == "be" and following in nouns.VERBAL:
-            continue
+        verb, following = entry(word).verb, tag_at(predicate, index + 1)
         if following is None:
-            return index + 1 if found is None or word.verb == "do" else found
-        if following not in _PHRASE_STARTS and found is None:
+            complete = verb in vocab.INTRANSITIVE_VERBS - {"walk", "sail", "surf", "run"}
+            return index + 1 if (found is None and not complete) or verb == "do" else found
+        chained = predicate[index + 1] == "to" and verb in vocab.CATENATIVE_VERBS
+        chained = chained or (verb in ("be", "have") and following in nouns.VERBAL)
+        if found is not None or chained or verb in vocab.INTRANSITIVE_VERBS:
+            continue
+        if following not in _PHRASE_STARTS:
             found = index + 1
-        elif word.verb in vocab.NAMING_VERBS and found is None:
+        elif verb in vocab.NAMING_VERBS:
             return len(predicate)
     return found
+
+
+def _opens_clause(words: Words, index: int) -> bool:
+    relative = words[index] == "that" and tag_at(words, index + 1) in (Tag.AUXILIARY, Tag.VERB)
+    return relative or tag(words[index]) in (Tag.WH, Tag.SUBORDINATOR)
 
 
 def _cost_with_gap(predicate: Words, auxiliary: str) -> float:

@@ -10,11 +10,11 @@ from imagechat_jax.text.statements import vocabulary as vocab
 
 # Words that the dictionaries lack, or whose commonest use in talk about photos differs.
 _NOUNS = vocab.word_set("""bear sink frisbee selfie remote laptop kite wetsuit donut hoodie veggie
-    snowboarder skateboarder kiteboard skatepark smartphone tv suv pic teddy bathroom stop watch
-    saw leaves fries stand produce building ceiling clothing wedding living dining frosting icing
+    snowboarder skateboarder kiteboard skatepark smartphone tv suv pic teddy bathroom stop watch saw
+    leaves fries stand produce building ceiling clothing wedding living dining frosting icing
     evening morning bedding railing awning topping vest tie sign bat pitcher batter snowboard
     skateboard surfboard people male female adult vegetable individual net glass light top front
-    back animal turkey sandwich urinal""")
+    back animal turkey sandwich urinal flooring lighting seating landscaping lettering""")
 _ADJECTIVES = vocab.COLOURS | vocab.word_set("""left right open close clean overcast next same
     other more less asleep awake upset vegan vegetarian plaid round square empty dry wet warm calm
     cold dark full well fake friendly ugly curly early lovely lonely oval live last double""")
@@ -53,6 +53,7 @@ _CLOSED_CLASSES = (
     ({",", ":", ";", "(", ")", "-"}, Tag.PUNCTUATION),
 )
 _PENN_TAGS = {"JJ": Tag.ADJECTIVE, "RB": Tag.ADVERB, "VB": Tag.VERB}
+_INITIALS = vocab.word_set("tv suv usa uk dvd cd atv rv nyc bmw hp lg pc cnn gmc")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,6 +150,8 @@ def entry(word: str) -> Entry:
     if word not in ("US", "IT"):
         for members, closed in _CLOSED_CLASSES:
             if low in members:
+                if low == "had":
+                    return Entry(closed, verb="have", forms=frozenset({"VBN"}))
                 if low in ("do", "have", "like"):
                     return Entry(closed, verb=low, forms=frozenset({"VB"}))
                 return Entry(closed, noun=low if low in ("can", "inside", "outside") else "")
@@ -171,11 +174,8 @@ def tag_at(words: list[str], index: int) -> Tag | None:
 
 def proper_spelling(word: str) -> str:
     """Restores the capitals of a name that was typed without them."""
-    if not word.islower():
-        return word
-    if word in ("tv", "suv", "usa", "uk", "dvd", "cd", "atv", "rv", "nyc", "bmw", "hp", "lg", "pc"):
+    if word in _INITIALS:
         return word.upper()
-    known = _penn_tags()
-    if word.capitalize() in known and not entry(word).common:
-        return word.capitalize()
-    return word
+    if not word.islower() or entry(word).common:
+        return word
+    return word.capitalize() if word == "wii" or word.capitalize() in _penn_tags() else word

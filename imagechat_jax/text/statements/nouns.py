@@ -1,5 +1,7 @@
 """Noun phrases: their heads, their number, and the articles that short answers leave out."""
 
+import re
+
 from imagechat_jax.text.statements import vocabulary as vocab
 from imagechat_jax.text.statements.lexicon import Tag, entry, inflections, tag, tag_at
 from imagechat_jax.text.statements.tokens import Words
@@ -26,7 +28,8 @@ def _continues_phrase(words: Words, index: int, start: int) -> bool:
     if found.tag == Tag.VERB:
         return bool(found.noun) or (before != Tag.NOUN and tag_at(words, index + 1) == Tag.NOUN)
     if found.tag in (Tag.GERUND, Tag.PARTICIPLE):
-        counted = words[index].lower() in vocab.COUNTED_ING_NOUNS
+        after_article = index == start > 0 and words[index - 1] in ("a", "the")
+        counted = after_article or words[index].lower() in vocab.COUNTED_ING_NOUNS
         return counted or (before != Tag.NOUN and tag_at(words, index + 1) in NOMINAL)
     if found.tag == Tag.CONJUNCTION or words[index] == ",":
         return before == Tag.ADJECTIVE and tag_at(words, index + 1) == Tag.ADJECTIVE
@@ -71,6 +74,8 @@ def is_plural(words: Words) -> bool | None:
         return is_plural(words[index + 2 :] or ["it"])
     if tag(word) == Tag.NUMBER:
         return None if word.isdigit() else word != "one" and word in vocab.NUMBERS
+    if words[0] in ("a", "an", "1") and word not in ("few", "couple"):
+        return False
     if word in vocab.INVARIANT_NOUNS or word in vocab.QUANTIFIERS:
         return None
     return entry(word).plural
@@ -105,7 +110,7 @@ def pronoun(subject: Words) -> str:
     if subject[0] in vocab.PERSONAL_PRONOUNS:
         return subject[0]
     noun = head(subject)
-    if is_plural(subject) or noun in ("person", "child", "kid", "player", "someone"):
+    if is_plural(subject) or noun in vocab.ROLES:
         return "they"
     if noun in ("man", "boy", "guy", "gentleman"):
         return "he"
@@ -118,6 +123,8 @@ def _article(phrase: Words, wanted: str, preposition: str) -> Words:
     found = entry(last)
     if first.lower() in ("lot", "few", "couple", "bunch", "while") and len(phrase) == 1:
         return ["a"]
+    if re.fullmatch(r"\d+0'?s", first):
+        return ["the"]
     if tag(first) in (Tag.DETERMINER, Tag.PRONOUN, Tag.NUMBER) and phrase != ["one"]:
         return []
     if len(phrase) == 1 and last in _BARE_AFTER.get(preposition, ()):
@@ -138,7 +145,8 @@ def _article(phrase: Words, wanted: str, preposition: str) -> Words:
         return []
     if wanted == "the":
         return ["the"]
-    counted = not (found.plural or is_mass(last))
+    vessel = last == "glass" and phrase[0] in ("wine", "beer", "shot", "water", "drinking")
+    counted = vessel or not (found.plural or is_mass(last))
     return ["a"] if counted and wanted and last[0].isalpha() else []
 
 
@@ -154,11 +162,11 @@ def with_articles(words: Words, article: str = "a") -> Words:
             continue
         before = words[index - 1] if index else ""
         wanted = article if before in ("", "and", ",", "or") else "a"
-        if before in ("of", "by"):
+        if before == "of":
             wanted = "the" if index > 1 and words[index - 2] in vocab.POSITIONS else ""
         elif before in vocab.PREPOSITIONS and before not in ("for", "with", "as", "like"):
             wanted = "the"
-        elif before and entry(before).verb == "play":
+        elif before and entry(before).verb == "play" and words[end - 1] in vocab.GAMES:
             wanted = ""
         phrase = words[index:end]
         result += [*_article(phrase, wanted, before), *phrase]
@@ -170,4 +178,6 @@ def _is_verb(words: Words, index: int) -> bool:
     before = words[index - 1]
     if before == "to":
         return "VB" in entry(words[index]).forms
+    if before in ("from", "by", "without", "while"):
+        return tag(words[index]) == Tag.GERUND
     return tag(before) in (Tag.AUXILIARY, Tag.PRONOUN, Tag.NOUN, Tag.ADVERB)

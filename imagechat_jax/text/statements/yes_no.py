@@ -81,7 +81,11 @@ def _deny(clause: verbs.Clause) -> verbs.Clause:
         return clause.having(_negated_phrase(predicate) or ["not", *predicate])
     generic = subject[0] in ("a", "an") and auxiliary not in vocab.BE
     if not generic and (negated := _negated_phrase(subject)):
-        return verbs.Clause(negated, auxiliary, predicate)
+        return verbs.Clause(
+            negated,
+            verbs.agree(auxiliary, False) if negated[0] == "neither" else auxiliary,
+            predicate,
+        )
     if subject[0] in ("all", "every", "everyone", "everybody", "everything", "many", "each"):
         subject = (
             ["every", *subject[1:]] if subject[0] == "each" and "of" not in subject else subject
