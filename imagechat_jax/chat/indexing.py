@@ -63,7 +63,7 @@ def build(model: Trained, replies: Sequence[Candidate]) -> indexes.Index:
     """Encodes a chunk at a time. An interrupted run finds its finished chunks in the cache."""
     task = as_retrieval(model, "A model with an index")
     texts = [reply.text for reply in replies]
-    task.prepare_texts(texts)
+    task.prepare_texts(model.variables, texts)
     chunks = []
     with progress.bar("Encoding replies", total=len(texts), unit="reply", delay=2) as bar:
         for start in range(0, len(texts), _CHUNK):

@@ -77,7 +77,7 @@ def load(name: str, framing: Literal["crop", "whole"] = "crop", size: int = 224)
     if not hub.has_tensor(name, "vision_model.head.probe"):
         return Backbone(name, weights_digest, View(framing, size))
     config = storage.read_json(hub.locate(name, "config.json"))
-    sizes = siglip.Sizes.from_json(config["vision_config"])
+    sizes = hub.sizes(siglip.Sizes, config.get("vision_config", {}))
     view = View("whole", sizes.image_size, Image.Resampling.BICUBIC)
     return Backbone(name, weights_digest, view, sizes)
 
@@ -85,14 +85,9 @@ def load(name: str, framing: Literal["crop", "whole"] = "crop", size: int = 224)
 def reopen(described: Mapping[str, Any]) -> Backbone:
     """Opens the backbone that a model was trained on, refusing any other."""
     name, identity = described["name"], described["identity"]
-    backbone = load(name, identity["framing"], identity["size"])
-    if backbone.identity != identity:
-        raise UserError(
-            f"The model was trained on features of other weights than {name} holds now "
-            f"(SHA-256 {identity['weights'][:12]}, not {backbone.weights_digest[:12]}). "
-            "Restore those weights, or train again."
-        )
-    return backbone
+    if name != TOY:
+        hub.check_weights(name, identity["weights"])
+    return load(name, identity["framing"], identity["size"])
 
 
 def _blank(size: int) -> jax.ShapeDtypeStruct:

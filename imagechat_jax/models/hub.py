@@ -1,11 +1,12 @@
 """Finding pretrained files in a folder or on the Hugging Face hub."""
 
 import contextlib
+import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,6 +16,8 @@ from imagechat_jax import storage
 from imagechat_jax.errors import UserError
 
 WEIGHTS = "model.safetensors"
+
+Sizes = TypeVar("Sizes")
 
 
 def locate(source: str, filename: str) -> Path:
@@ -45,6 +48,21 @@ def locate(source: str, filename: str) -> Path:
 @functools.cache
 def weights_digest(source: str) -> str:
     return storage.file_digest(locate(source, WEIGHTS))
+
+
+def check_weights(source: str, expected: str) -> None:
+    """Refuses weights other than those that a model was trained on."""
+    if (found := weights_digest(source)) != expected:
+        raise UserError(
+            f"The model was trained on features of other weights than {source} holds now "
+            f"(SHA-256 {expected[:12]}, not {found[:12]}). Restore those weights, or train again."
+        )
+
+
+def sizes(kind: type[Sizes], config: Mapping[str, Any]) -> Sizes:
+    """Returns a dataclass filled from a config.json, which leaves out default values."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: config[name] for name in names & config.keys()})
 
 
 @contextlib.contextmanager

@@ -30,10 +30,6 @@ class Sizes:
     vocab_size: int = 32000
     max_position_embeddings: int = 64
 
-    @classmethod
-    def from_json(cls, config: Mapping[str, Any]) -> "Sizes":
-        return cls(**{f.name: config[f.name] for f in dataclasses.fields(cls) if f.name in config})
-
 
 class FeedForward(nn.Module):
     """A residual feed-forward block with its norm in front."""
@@ -92,7 +88,8 @@ class TextTower(nn.Module):
     lora_rank: int = 0
 
     @nn.compact
-    def __call__(self, ids: jax.Array) -> jax.Array:
+    def __call__(self, ids: jax.Array, slots: None = None) -> jax.Array:
+        del slots  # For that reason its texts cannot be packed.
         width = self.sizes.hidden_size
         x = nn.Embed(self.sizes.vocab_size, width, name="tokens")(ids)
         x += self.param("positions", nn.initializers.normal(0.02), x.shape[1:])

@@ -49,6 +49,10 @@ def train_section(**changes: Any) -> ConfigDict:
     return changed(ConfigDict(defaults), changes)
 
 
+def pretrained_section(name: str) -> ConfigDict:
+    return ConfigDict({"name": name, "tuning": "frozen", "lora_rank": 8})
+
+
 def run_config() -> ConfigDict:
     """The fields that every model has."""
     return ConfigDict(
@@ -65,7 +69,7 @@ def dialogue_config(task: str) -> ConfigDict:
     config = run_config()
     config.task = task
     config.inputs = {"photo": True, "style": True, "history": True}
-    config.backbone = {"name": RESNET_152, "train": False}
+    config.backbone = pretrained_section(RESNET_152)
     config.text = {
         "pattern": "parlai",
         "lowercase": False,

@@ -69,6 +69,15 @@ def small() -> ConfigDict:
     )
 
 
+def best() -> ConfigDict:
+    """`small` on SigLIP's photo features and MiniLM's reading of the context, with copying."""
+    config = small()
+    config.sentences = common.pretrained_section(common.MINILM)
+    config.model.update(head_width=256, head_dropout=0.3, copy=True)
+    config.backbone.name = common.SIGLIP
+    return config
+
+
 def smoke() -> ConfigDict:
     return common.changed(
         small(),
@@ -88,4 +97,4 @@ def smoke() -> ConfigDict:
 
 
 def get_config(variant: str = "small") -> ConfigDict:
-    return common.choose({"paper": paper, "small": small, "smoke": smoke}, variant)
+    return common.choose({"paper": paper, "small": small, "best": best, "smoke": smoke}, variant)

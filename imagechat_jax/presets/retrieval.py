@@ -63,6 +63,29 @@ def small() -> ConfigDict:
     )
 
 
+def best() -> ConfigDict:
+    """MiniLM and SigLIP beside `small`'s word vectors."""
+    config = small()
+    config.task = "sentence_retrieval"
+    config.sentences = common.pretrained_section(common.MINILM)
+    config.model.update(head_width=512, head_dropout=0.3, head_cosine_scale=16.0)
+    config.photo_text = {
+        "weight": 40.0,  # It is fitted if the valid split has photos, and 0 turns the score off.
+        "calibrate_on": "",  # A COCO folder to fit it on, for data that has no photos.
+        "distil": 0,  # Fit a quick stand-in for SigLIP's text tower on this many replies.
+    }
+    return common.changed(
+        config,
+        {
+            "backbone.name": common.SIGLIP,
+            "text.min_count": 2,
+            "model.width": 256,
+            "model.encoder.width": 256,
+            "index_replies": 2000,  # SigLIP reads about 15 a second on two cores.
+        },
+    )
+
+
 def smoke() -> ConfigDict:
     return common.changed(
         small(),
@@ -80,4 +103,4 @@ def smoke() -> ConfigDict:
 
 
 def get_config(variant: str = "small") -> ConfigDict:
-    return common.choose({"paper": paper, "small": small, "smoke": smoke}, variant)
+    return common.choose({"paper": paper, "small": small, "best": best, "smoke": smoke}, variant)

@@ -12,6 +12,7 @@ from flax import linen as nn
 from flax import traverse_util
 from ml_collections import ConfigDict
 
+from imagechat_jax.errors import UserError
 from imagechat_jax.models.inputs import Batch
 from imagechat_jax.tasks.examples import Examples
 from imagechat_jax.tasks.inheritance import transplant
@@ -35,6 +36,22 @@ class Trained(NamedTuple):
     variables: Variables
     checksum: str = ""
     photo_digests: np.ndarray | None = None  # Of the photos that it or its parents trained on.
+
+
+class Pretrained(NamedTuple):
+    """A pretrained network that trains along: wholly, or through LoRA terms alone."""
+
+    module: nn.Module
+    variables: Variables
+    is_lora: bool
+
+    @classmethod
+    def of(cls, module: nn.Module, variables: Variables, section: ConfigDict) -> Self:
+        if section.tuning != "lora":
+            return cls(module, variables, False)
+        if not hasattr(module, "lora_rank") or not section.lora_rank:
+            raise UserError(f"LoRA needs a Transformer and a rank. Tune {section.name} in full.")
+        return cls(module.clone(lora_rank=section.lora_rank), variables, True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,17 +113,39 @@ class Task(abc.ABC):
         """Returns the full scores, with `examples` and any baselines."""
         return self.validate(variables, examples)
 
+    def pretrained(self) -> dict[str, Pretrained]:
+        """Returns the pretrained networks inside the module, by their path, as a/b."""
+        return {}
+
     def initial_variables(self, key: jax.Array) -> Variables:
-        """Returns random weights. Override it to put pretrained ones in."""
-        return dict(jax.jit(self.module.init)(key, self.blank_batch(2)))
+        """Returns random weights, with the pretrained ones that are trained put in."""
+        given = self._pretrained_arrays()
+
+        def draw(key: jax.Array, batch: Batch) -> dict[str, jax.Array]:
+            flat = traverse_util.flatten_dict(self.module.init(key, batch), sep="/")
+            return {name: array for name, array in flat.items() if name not in given}
+
+        flat = jax.jit(draw)(key, self.blank_batch(2)) | self._pretrained_arrays(lora=False)
+        return traverse_util.unflatten_dict(flat, sep="/")
 
     def frozen_params(self) -> dict[str, Any]:
         """Returns the pretrained parameters that are not trained."""
-        return {}
+        frozen = traverse_util.unflatten_dict(self._pretrained_arrays(lora=True), sep="/")
+        return dict(frozen.get("params", {}))
 
     def rate_scale(self, name: str) -> float:
         """Returns a factor on the learning rate of the parameter with this path, as a/b/c."""
-        return 1.0
+        tuned = tuple(f"{path}/" for path, net in self.pretrained().items() if not net.is_lora)
+        return self.config.train.pretrained_rate if name.startswith(tuned) else 1.0
+
+    def _pretrained_arrays(self, lora: bool | None = None) -> dict[str, Any]:
+        return {
+            f"{collection}/{path}/{name}": array
+            for path, network in self.pretrained().items()
+            if lora in (None, network.is_lora)
+            for collection, tree in network.variables.items()
+            for name, array in traverse_util.flatten_dict(tree, sep="/").items()
+        }
 
     def inherit(self, variables: Variables, parent: Trained) -> Variables:
         """Returns `variables` with the parent's weights put in."""

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
@@ -18,13 +17,14 @@ from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones
+from imagechat_jax.features import backbones, sentences
 from imagechat_jax.features.photos import extract
 from imagechat_jax.models.inputs import PhotoEncoder
 from imagechat_jax.tasks import inheritance
-from imagechat_jax.tasks.base import Request, Scores, Task, Trained, Variables
+from imagechat_jax.tasks.base import Pretrained, Request, Scores, Task, Trained
 from imagechat_jax.tasks.columns import Pixels
 from imagechat_jax.tasks.examples import Column, Examples, Lookup
+from imagechat_jax.tasks.sentence_inputs import SentenceInputs
 from imagechat_jax.text.styles import STANDARD, Styles, short_name
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
 
@@ -106,8 +106,10 @@ class DialogueTask(Task):
                 "None of the %s training photos was found, so this model will ignore photos.",
                 f"{len(corpus.photos):,}",
             )
-        if base:
-            inheritance.check_backbone(base.assets["backbone"], assets["backbone"])
+        if "sentences" in config:
+            assets["sentences"] = sentences.open_encoder(config.sentences.name).describe()
+        for name in ("backbone", "sentences") if base else ():
+            inheritance.check_encoder(name, base.assets.get(name), assets.get(name))
         task = cls(config, assets)
         if not (task.backbone or config.inputs.style or config.inputs.history):
             raise UserError("The model has no input. Turn on one of config.inputs, or add photos.")
@@ -140,6 +142,11 @@ class DialogueTask(Task):
     def backbone(self) -> backbones.Backbone | None:
         return backbones.reopen(self.assets["backbone"]) if self.assets["backbone"] else None
 
+    @functools.cached_property
+    def sentences(self) -> SentenceInputs:
+        """For a config that names a sentence encoder."""
+        return SentenceInputs(self.config, self.assets["sentences"])
+
     def examples(self, split: str, data: ConfigDict) -> Examples | None:
         turns = self.turns(split, data)
         if turns is None:
@@ -166,7 +173,7 @@ class DialogueTask(Task):
             return Turns(corpus, None, paths)
         features = extract(self.backbone, paths)
         rows: Column = features.arrays["pooled"]
-        if self.config.backbone.train:
+        if self._tunes_backbone:
             found = [path if ok else None for path, ok in zip(paths, features.present, strict=True)]
             rows = Pixels(found, self.backbone.view)
         return Turns(corpus, Photos(rows, features.present), paths)
@@ -185,7 +192,7 @@ class DialogueTask(Task):
             return None
         if image is None:
             return Photos(self._blank_photos(1), np.array([False]))
-        if self.config.backbone.train:
+        if self._tunes_backbone:
             return Photos(self.backbone.view.pixels(image)[None], np.array([True]))
         return Photos(self.backbone([image])["pooled"], np.array([True]))
 
@@ -230,28 +237,31 @@ class DialogueTask(Task):
     def photo_encoder(self, width: int, layers: int, dropout: float) -> PhotoEncoder | None:
         if not self.assets["trained_on_photos"]:
             return None
-        network = self.backbone.network[0] if self.config.backbone.train and self.backbone else None
+        tuned = self.pretrained().get("photo_encoder/backbone")
         batch_norm, dtype = self.config.model.photo_batch_norm, self.config.train.dtype
-        return PhotoEncoder(width, layers, dropout, batch_norm, network, dtype)
+        return PhotoEncoder(
+            width, layers, dropout, batch_norm, tuned.module if tuned else None, dtype
+        )
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         rows = np.zeros(size, int)
         columns = self.examples_for(self.one_turn(self.see(None), "", ())).columns
         return {"mask": np.ones(size, bool), **{name: c[rows] for name, c in columns.items()}}
 
-    def initial_variables(self, key: jax.Array) -> Variables:
-        variables = super().initial_variables(key)
-        if self.config.backbone.train and self.assets["trained_on_photos"] and self.backbone:
-            for collection, weights in self.backbone.network[1].items():
-                variables[collection]["photo_encoder"]["backbone"] = weights
-        return variables
+    def pretrained(self) -> dict[str, Pretrained]:
+        if not (self._tunes_backbone and self.backbone):
+            return {}
+        return {
+            "photo_encoder/backbone": Pretrained.of(*self.backbone.network, self.config.backbone)
+        }
 
-    def rate_scale(self, name: str) -> float:
-        return self.config.train.pretrained_rate if "backbone/" in name else 1.0
+    @property
+    def _tunes_backbone(self) -> bool:
+        return self.assets["trained_on_photos"] and self.config.backbone.tuning != "frozen"
 
     def _blank_photos(self, count: int) -> np.ndarray:
         described = self.assets["backbone"]
-        if self.config.backbone.train:
+        if self._tunes_backbone:
             return np.zeros((count, *[described["identity"]["size"]] * 2, 3), np.uint8)
         return np.zeros((count, described["shapes"]["pooled"][0]), np.float32)
 

@@ -51,6 +51,10 @@ class Examples:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    def beside(self, other: "Examples") -> "Examples":
+        """Returns the same examples with the other's columns too."""
+        return Examples({**self.columns, **other.columns}, [*self.packings, *other.packings])
+
     def host_batch(self, rows: np.ndarray, size: int, mesh: Mesh) -> dict[str, np.ndarray]:
         """Returns this host's share of a global batch of `rows`, padded to fit the mesh."""
         padded = _pad(rows, sharding.round_up(size, mesh.size))

@@ -20,8 +20,9 @@ from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.models import transformer
 from imagechat_jax.models.generator import Generator
 from imagechat_jax.models.inputs import Batch
+from imagechat_jax.models.sentence_heads import Mlp, SentenceSummary
 from imagechat_jax.tasks import reply_scores
-from imagechat_jax.tasks.base import Request, Scores, Step, Trained, Variables
+from imagechat_jax.tasks.base import Pretrained, Request, Scores, Step, Trained, Variables
 from imagechat_jax.tasks.columns import Joined, Terminated
 from imagechat_jax.tasks.dialogue import DialogueTask, Turns, missing_photos
 from imagechat_jax.tasks.examples import Examples, predict
@@ -64,6 +65,7 @@ class Generative(DialogueTask):
             sizes,
             dataclasses.replace(sizes, layers=model.decoder_layers),
             self.photo_encoder(sizes.width, model.photo_layers, model.photo_dropout),
+            self._sentence_summary(),
             summary=model.summary,
             copy=model.copy,
             output_bias=model.output_bias,
@@ -71,6 +73,25 @@ class Generative(DialogueTask):
             context_dropout=model.context_dropout,
             dtype=self.config.train.dtype,
         )
+
+    def _sentence_summary(self) -> SentenceSummary | None:
+        model, inputs = self.config.model, self.config.inputs
+        if "sentences" not in self.config or not (
+            model.summary and (inputs.style or inputs.history)
+        ):
+            return None
+        mlp = Mlp(
+            model.head_width, model.encoder.width, model.head_dropout, self.config.train.dtype
+        )
+        return SentenceSummary(self.sentences.module(), mlp)
+
+    def pretrained(self) -> dict[str, Pretrained]:
+        text = (
+            self.sentences.pretrained("sentence_encoder/sentences")
+            if self._sentence_summary()
+            else {}
+        )
+        return {**super().pretrained(), **text}
 
     def initial_variables(self, key: jax.Array) -> Variables:
         variables = super().initial_variables(key)
@@ -104,14 +125,19 @@ class Generative(DialogueTask):
         tokens = np.concatenate([texts, self.tokens(self.style_texts(corpus))])
         source = Joined(tokens, parts, self.config.text.history_tokens, pinned=1, spare=1)
         columns = {"source": source, "has_style": has_style, **self.photo_columns(turns)}
+        examples = Examples(columns)
+        if self._sentence_summary():
+            examples = examples.beside(self.sentences.contexts(corpus, self.style_texts(corpus)))
         if not replies:
-            return Examples(columns)
+            return examples
         target = Terminated(texts, corpus.reply)
         packing = Packing(
             {"source": source.lengths, "target": target.lengths},
             {"source": source.width, "target": target.width},
         )
-        return Examples({**columns, "target": target}, [packing] if self.config.train.pack else [])
+        return examples.beside(
+            Examples({"target": target}, [packing] if self.config.train.pack else [])
+        )
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
         (logits, target), updated = self.apply_in_training(variables, key, batch)

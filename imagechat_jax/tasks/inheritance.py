@@ -52,9 +52,11 @@ def text_encoder(
     return transplant(target, source)
 
 
-def check_backbone(theirs: Mapping[str, Any] | None, ours: Mapping[str, Any] | None) -> None:
+def check_encoder(
+    section: str, theirs: Mapping[str, Any] | None, ours: Mapping[str, Any] | None
+) -> None:
     if theirs and ours and theirs["identity"] != ours["identity"]:
         raise UserError(
             f"config.init.model was trained on features of {theirs['name']}, and those of "
-            f"{ours['name']} mean nothing to it. Set config.backbone.name to the former."
+            f"{ours['name']} mean nothing to it. Set config.{section}.name to the former."
         )

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,13 +15,13 @@ from imagechat_jax.data.packing import Packing
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import ranking, word_overlap
 from imagechat_jax.models import transformer
-from imagechat_jax.models.inputs import Batch, StyleEncoder
+from imagechat_jax.models.inputs import Batch, PhotoEncoder, StyleEncoder
 from imagechat_jax.models.retriever import Retriever, TextEncoder
 from imagechat_jax.tasks import inheritance
 from imagechat_jax.tasks.base import Request, Scores, Step, Trained, Variables
 from imagechat_jax.tasks.columns import Joined
 from imagechat_jax.tasks.dialogue import DialogueTask, Turns, missing_photos
-from imagechat_jax.tasks.examples import Column, Examples, Lookup, predict
+from imagechat_jax.tasks.examples import Examples, Lookup, predict
 from imagechat_jax.text.vocabulary import NEWLINE, UNKNOWN, Vocabulary
 
 
@@ -28,6 +29,12 @@ class Retrieval(DialogueTask):
     goal = "r@1"
 
     def build_module(self) -> nn.Module:
+        model = self.config.model
+        return self.word_retriever(
+            self.photo_encoder(model.width, model.photo_layers, model.photo_dropout)
+        )
+
+    def word_retriever(self, photo_encoder: PhotoEncoder | None) -> Retriever:
         model, inputs = self.config.model, self.config.inputs
         reply_encoder = self._text_encoder()
         history_encoder = reply_encoder if model.share_encoders else self._text_encoder()
@@ -38,7 +45,7 @@ class Retrieval(DialogueTask):
         return Retriever(
             reply_encoder=reply_encoder,
             history_encoder=history_encoder if inputs.history else None,
-            photo_encoder=self.photo_encoder(model.width, model.photo_layers, model.photo_dropout),
+            photo_encoder=photo_encoder,
             style_encoder=style_encoder if inputs.style else None,
             width=model.width,
             dropout=model.text_dropout,
@@ -58,10 +65,14 @@ class Retrieval(DialogueTask):
             dtype=self.config.train.dtype,
         )
 
+    def word_params(self, variables: Variables) -> dict[str, Any]:
+        """Returns the parameters of `word_retriever`, in place."""
+        return variables["params"]
+
     def initial_variables(self, key: jax.Array) -> Variables:
         variables = super().initial_variables(key)
-        params = variables["params"]
-        if self.config.model.word_weights:
+        params = self.word_params(variables)
+        if params and self.config.model.word_weights:
             params["reply_encoder"]["word_log_weights"] = rarity(self.vocabulary)
         if "history_encoder" in params and self.config.model.cosine_scale:
             # Starting equal, the encoders already score the words that two turns share.
@@ -71,9 +82,9 @@ class Retrieval(DialogueTask):
     def inherit(self, variables: Variables, parent: Trained) -> Variables:
         if self.config.init.weights == "all":
             return super().inherit(variables, parent)
-        for name in {"reply_encoder", "history_encoder"} & variables["params"].keys():
-            target = variables["params"][name]
-            variables["params"][name] = with_reply_encoder(target, self.vocabulary, parent)
+        params = self.word_params(variables)
+        for name in {"reply_encoder", "history_encoder"} & params.keys():
+            params[name] = with_reply_encoder(params[name], self.vocabulary, parent)
         return variables
 
     def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
@@ -106,14 +117,16 @@ class Retrieval(DialogueTask):
         examples = self.examples_for(turns, replies=False)
         return predict(self._encode, variables, examples, static=("context",))
 
-    def prepare_texts(self, texts: Sequence[str]) -> None:
+    def prepare_texts(self, variables: Variables, texts: Sequence[str]) -> None:
         """Does any slow, cached work on many replies at once, so that one bar shows its time."""
 
     def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray:
+        return predict(self._encode, variables, self.reply_examples(texts), static=("reply",))
+
+    def reply_examples(self, texts: Sequence[str]) -> Examples:
         tokens = self.tokens(texts)
-        packings = self._pack("reply", np.count_nonzero(tokens, axis=1), tokens.shape[1])
-        columns: dict[str, Column] = {"reply": tokens}
-        return predict(self._encode, variables, Examples(columns, packings), static=("reply",))
+        lengths = np.count_nonzero(tokens, axis=1)
+        return Examples({"reply": tokens}, self._pack("reply", lengths, tokens.shape[1]))
 
     def _encode(self, variables: Variables, batch: Batch, side: str) -> jax.Array:
         return self.apply(variables, batch, method=side)
@@ -171,9 +184,9 @@ def rarity(vocabulary: Vocabulary) -> np.ndarray:
 
 def with_reply_encoder(target: Variables, vocabulary: Vocabulary, parent: Trained) -> Variables:
     """Returns a text encoder's parameters with those of the parent's reply encoder put in."""
-    if not isinstance(parent.task, Retrieval) or "encoder" not in parent.task.config.model:
+    if not isinstance(parent.task, Retrieval):
         raise UserError("config.init.weights=reply_encoder needs a pretrain or retrieval model.")
-    source = parent.variables["params"]["reply_encoder"]
+    source = parent.task.word_params(parent.variables)["reply_encoder"]
     return inheritance.text_encoder(target, vocabulary, source, parent.task.vocabulary)
 
 

@@ -1,0 +1,78 @@
+"""SigLIP's own opinion of how well a text suits a photo, and weighing it against other scores."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from imagechat_jax.errors import UserError
+from imagechat_jax.features import sentences
+from imagechat_jax.features.backbones import Backbone
+
+# How strongly a weight is held to its starting value, in examples' worth of evidence.
+_PRIOR = 2.0
+_RIDGE = 0.3
+
+
+class PhotoText:
+    """Vectors whose dot product is the photo-text cosine, less the text's for a typical photo.
+
+    That difference keeps a text that suits every photo from always winning. `fitted` holds
+    `centre`, the mean photo, and perhaps `student`, a linear map that stands in for the slow
+    text tower.
+    """
+
+    def __init__(self, backbone: Backbone, small: sentences.SentenceEncoder) -> None:
+        if backbone.siglip_sizes is None:
+            raise UserError(
+                f"{backbone.name} has no text tower. Use SigLIP as config.backbone.name, "
+                "or set config.photo_text.weight=0."
+            )
+        self._name, self._small = backbone.name, small
+
+    @functools.cached_property
+    def tower(self) -> sentences.SentenceEncoder:
+        return sentences.open_encoder(self._name)
+
+    def photos(self, fitted: Mapping[str, Any], pooled: np.ndarray) -> np.ndarray:
+        return unit_rows(pooled) - np.asarray(fitted["centre"])
+
+    def texts(self, fitted: Mapping[str, Any], texts: Sequence[str]) -> np.ndarray:
+        if "student" not in fitted:
+            return self.tower.encode(texts)
+        return unit_rows(_with_ones(self._small.encode(texts)) @ np.asarray(fitted["student"]))
+
+    def distil(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns the ridge regression from the small encoder's vectors to the tower's."""
+        x, y = _with_ones(self._small.encode(texts)), self.tower.encode(texts)
+        return np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y).astype(np.float32)
+
+
+def fit_weights(scores: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Returns the weights [K] under which scores [N, C, K] best pick each row's first choice.
+
+    Minus infinity is padding. A score that never varies keeps its starting weight.
+    """
+    from scipy import optimize, special
+
+    is_real = np.isfinite(scores[..., 0])
+    scaled = np.where(is_real[..., None], scores, 0).astype(np.float64) * start
+
+    def loss(factors: np.ndarray) -> tuple[float, np.ndarray]:
+        log_odds = special.log_softmax(np.where(is_real, scaled @ factors, -np.inf), axis=1)
+        slope = np.einsum("nc,nck->k", np.exp(log_odds), scaled) - scaled[:, 0].sum(axis=0)
+        drift = factors - 1
+        return _PRIOR * drift @ drift - log_odds[:, 0].sum(), slope + 2 * _PRIOR * drift
+
+    bounds = [(0.05, None)] * len(start)
+    found = optimize.minimize(loss, np.ones(len(start)), jac=True, bounds=bounds)
+    return (found.x * start).astype(np.float32)
+
+
+def unit_rows(x: np.ndarray) -> np.ndarray:
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
+
+
+def _with_ones(x: np.ndarray) -> np.ndarray:
+    return np.pad(x, ((0, 0), (0, 1)), constant_values=1)
