@@ -85,10 +85,19 @@ def check_format(stored: Any, kind: str, version: int, where: PathLike) -> None:
         )
 
 
+def is_whole_array(path: Path) -> bool:
+    """Whether a .npy file is there in full. A power cut or a broken copy can leave one short."""
+    try:
+        np.load(path, mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True
+
+
 def cached_array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
     """Returns a memory-mapped array, making it only if the cache lacks it."""
     path = cache_dir(stage) / f"{key}.npy"
-    if not path.exists():
+    if not is_whole_array(path):
         with atomic(path) as scratch:
             np.save(scratch, make())
     return np.asarray(np.load(path, mmap_mode="r"))

@@ -1,11 +1,13 @@
 """A cache of array rows, each filed under the content that made it."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from imagechat_jax import storage
+from imagechat_jax.errors import UserError
 
 
 class RowStore:
@@ -15,7 +17,9 @@ class RowStore:
         self._folder = folder
         self._places: dict[str, tuple[Path, int]] = {}
         for path in sorted(folder.glob("[!.]*.json")):
-            self._register(path, storage.read_json(path))
+            if storage.is_whole_array(path.with_suffix(".npy")):
+                with contextlib.suppress(UserError):  # A cut chunk's rows are computed again.
+                    self._register(path, storage.read_json(path))
 
     def __contains__(self, key: str) -> bool:
         return key in self._places
@@ -30,7 +34,7 @@ class RowStore:
     def gather(self, keys: Sequence[str | None]) -> np.ndarray:
         """Returns one memory-mapped array of the keys' rows, with zeros for None."""
         path = self._folder / "gathered" / f"{storage.digest(keys)}.npy"
-        if not path.exists():
+        if not storage.is_whole_array(path):
             moves: dict[Path, list[tuple[int, int]]] = {}
             for target, key in enumerate(keys):
                 if key is not None:
