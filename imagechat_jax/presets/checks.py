@@ -24,6 +24,7 @@ _CHOICES = {
 _POSITIVE = (
     *(".batch_size", ".epochs", ".checkpoint_every", ".log_every", ".width", ".heads"),
     *(".feed_forward", ".photo_layers", ".max_tokens", ".history_turns", ".history_tokens"),
+    ".decoder_layers",
 )
 _PATHS = (".source", ".images", ".init.model", ".backbone.name", ".sentences.name", ".calibrate_on")
 
@@ -42,6 +43,8 @@ def check(config: ConfigDict) -> None:
             raise UserError(f"{path} is {value!r}. Make it {remedy}.")
         if name == "heads" and section.get("width", value) % value:
             raise UserError(f"{path} is {value}. Make it divide the width, {section.width}.")
+        if name == "combiner" and value == "attention" and section.width % section.attention.heads:
+            raise UserError(f"Make config.model.attention.heads divide the width, {section.width}.")
 
 
 def _remedy(path: str, value: Any) -> str | None:
@@ -52,6 +55,8 @@ def _remedy(path: str, value: Any) -> str | None:
         return None
     if path.endswith(_POSITIVE) and not value > 0:
         return "above 0"
+    if path.endswith(".seed") and not 0 <= value < 2**31:
+        return f"from 0 to {2**31 - 1}"
     if path.endswith(("dropout", ".warmup")) and not 0 <= value < 1:
         return "at least 0 and below 1"
     return None if 0 <= value < math.inf else "finite and at least 0"
