@@ -16,6 +16,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "top_p": (flags.DEFINE_float, "Sample among the tokens that hold this probability."),
     "temperature": (flags.DEFINE_float, "Lower makes samples safer."),
     "guidance": (flags.DEFINE_float, "Favours words that the context makes likelier; 0 is off."),
+    "repeat_penalty": (flags.DEFINE_float, "Lowers the odds of using a word again; 0 is off."),
     "seed": (flags.DEFINE_integer, "The seed for sampling."),
 }
 

@@ -34,6 +34,7 @@ def paper() -> ConfigDict:
         "top_p": 1.0,
         "temperature": 1.0,
         "guidance": 0.0,
+        "repeat_penalty": 0.0,
         "seed": 0,
     }
     # What changes when a retrieval model picks among the replies.

@@ -15,6 +15,7 @@ from imagechat_jax import decoding, losses
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.data.packing import Packing
+from imagechat_jax.decoding import steering
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.models import transformer
@@ -30,7 +31,6 @@ from imagechat_jax.tasks.retrieval import as_retrieval, with_reply_encoder
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
 
 _TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
-_PLAUSIBLE = math.log(0.1)
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
 
 
@@ -38,6 +38,7 @@ _MAX_WIDTH, _MAX_LENGTH = 256, 512
 class Search:
     options: decoding.Options
     guidance: float
+    repeat_penalty: float
     seed: int
 
 
@@ -164,21 +165,21 @@ class Generative(DialogueTask):
         if unknown := set(changes or ()) - set(settings):
             raise UserError(f"{unknown.pop()} is no decoding option. Use {', '.join(settings)}.")
         settings.update(changes or {})
-        guidance, seed = settings.pop("guidance"), settings.pop("seed")
+        guidance, penalty, seed = map(settings.pop, ("guidance", "repeat_penalty", "seed"))
         options = decoding.Options(**settings)
         if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
         if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
             raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
-        return Search(options, guidance, seed)
+        if not 0 <= penalty < math.inf or not 0 <= seed < 2**31:
+            raise UserError("Make repeat_penalty and seed 0 or more, and not huge.")
+        return Search(options, guidance, penalty, seed)
 
-    def generate(
-        self, variables: Variables, turns: Turns, search: Search, banned: tuple[int, ...] = ()
-    ) -> list[list[str]]:
+    def generate(self, variables: Variables, turns: Turns, search: Search) -> list[list[str]]:
         """Returns each turn's distinct replies, best first."""
         examples = self.examples_for(turns, replies=False)
         size = max(1, 128 // search.options.width)
-        found = predict(self._decode, variables, examples, size, (search, banned), "Generating")
+        found = predict(self._decode, variables, examples, size, (search,), "Generating")
         return [
             list(dict.fromkeys(self.vocabulary.decode(ids) for ids in tokens[is_found]))
             for tokens, is_found in zip(
@@ -186,9 +187,7 @@ class Generative(DialogueTask):
             )
         ]
 
-    def _decode(
-        self, variables: Variables, batch: Batch, search: Search, banned: tuple[int, ...]
-    ) -> decoding.Hypotheses:
+    def _decode(self, variables: Variables, batch: Batch, search: Search) -> decoding.Hypotheses:
         source, options = batch["source"], search.options
         rows = len(source)
         contexts = [self.apply(variables, batch, jnp.ones(rows, bool), method="encode")]
@@ -196,23 +195,27 @@ class Generative(DialogueTask):
             blank = {**batch, "source": source[:, :1]}
             contexts.append(self.apply(variables, blank, jnp.zeros(rows, bool), method="encode"))
 
-        def step(caches: Any, last: jax.Array, position: jax.Array) -> tuple[jax.Array, Any]:
-            logits, caches = zip(
-                *(
-                    self.apply(variables, context, cache, last, position, method="step")
-                    for context, cache in zip(contexts, caches, strict=True)
-                ),
-                strict=True,
-            )
-            return _guided(*logits, search.guidance) if search.guidance else logits[0], caches
+        def step(state: Any, last: jax.Array, position: jax.Array) -> tuple[jax.Array, Any]:
+            caches, said = state
+            outputs = [
+                self.apply(variables, context, cache, last, position, method="step")
+                for context, cache in zip(contexts, caches, strict=True)
+            ]
+            logits, said = outputs[0][0], said.at[:, :, position].set(last)
+            if search.guidance:
+                logits = steering.guide(logits, outputs[1][0], search.guidance)
+            if search.repeat_penalty:
+                costs = search.repeat_penalty * steering.content_weights(self.vocabulary.counts)
+                logits = steering.discourage(logits, said, costs)
+            return logits, ([cache for _, cache in outputs], said)
 
         # A row's samples follow from its own text, and not from its place in the batch.
         text_hashes = (source * jnp.arange(1, source.shape[1] + 1) ** 3).sum(axis=1)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(search.seed), text_hashes)
-        caches = (self.module.empty_caches(rows, options.max_length),) * len(contexts)
-        tokens = dataclasses.replace(_TOKENS, banned=_TOKENS.banned + banned)
+        caches = [self.module.empty_caches(rows, options.max_length)] * len(contexts)
+        state = caches, jnp.full((rows, options.max_length), PAD)
         return decoding.decode(
-            step, caches, rows, options, tokens, context=source, keys=keys, active=batch["mask"]
+            step, state, rows, options, _TOKENS, context=source, keys=keys, active=batch["mask"]
         )
 
     def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
@@ -258,11 +261,3 @@ class Generative(DialogueTask):
 
 def _perplexity(total: np.ndarray, tokens: np.ndarray) -> float:
     return math.exp(min(total.sum(dtype=np.float64) / tokens.sum(), 700))
-
-
-def _guided(told: jax.Array, untold: jax.Array, strength: float) -> jax.Array:
-    """Favours the words that the context makes likelier, among those already plausible."""
-    told, untold = nn.log_softmax(told), nn.log_softmax(untold)
-    gain = told - untold
-    is_plausible = told > told.max(axis=-1, keepdims=True) + _PLAUSIBLE
-    return told + strength * jnp.where(is_plausible, gain, jnp.minimum(gain, 0))
