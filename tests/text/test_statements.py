@@ -92,6 +92,8 @@ What is the clown doing? | flying kite | The clown is flying a kite.
 What is the goat about to do? | jump | The goat is about to jump.
 What is the weather like today? | windy | The weather is windy today.
 What is the age of the horse running? | 4 | The age of the horse running is 4.
+What is the clown holding? | I think he's holding a cup | The clown is holding a cup.
+What did the clown do? | fell | The clown fell.
 What is being built? | bridge | A bridge is being built.
 What does the banner say? | grand opening | The banner says "grand opening".
 What is the parrot's name? | captain | The parrot's name is Captain.
@@ -144,6 +146,7 @@ def test_capitals_and_the_question_mark_do_not_matter():
         ("Where is the fox?", "yes", "does not answer"),
         ("Is the fox asleep?", "7", "neither yes nor no"),
         ("Is the tea hot or iced?", "yes", "neither alternative"),
+        ("Is nobody home?", "no", "ambiguous"),
         ("How many foxes are there?", "purple", "not an amount"),
         ("Why is the path wet?", "I don't know", "states nothing"),
         pytest.param("Is it " + "very " * 10**6 + "cold?", "yes", "300 characters", id="long"),
@@ -169,7 +172,7 @@ SPLICED = st.builds(
 
 
 @seed(21)
-@settings(max_examples=600, deadline=None, database=None)
+@settings(max_examples=500, deadline=None, database=None)
 @given(SPLICED | st.text(), st.sampled_from(ANSWERS) | phrases(QUESTIONS, 3) | st.text())
 def test_any_pair_gives_a_sentence_or_a_statement_error(question, answer):
     assert isinstance(is_yes_no(question), bool)

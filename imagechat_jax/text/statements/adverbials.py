@@ -52,7 +52,7 @@ def reason(answer: Words, clause: verbs.Clause) -> Words:
         return answer
     if first.tag == Tag.PREPOSITION and answer[0] in ("to", "for"):
         return (
-            answers.purpose(answer[1:])
+            answers.purpose(answer[1:], clause.subject)
             if answer[0] == "to" and answer[1:]
             else nouns.with_articles(answer)
         )
@@ -63,7 +63,7 @@ def reason(answer: Words, clause: verbs.Clause) -> Words:
     if nouns.head(answer) in vocab.PURPOSES and first.tag in nouns.NOMINAL:
         return ["for", *nouns.with_articles(answer)]
     if answers.is_infinitive(answer):
-        return answers.purpose(answer)
+        return answers.purpose(answer, clause.subject)
     if (
         answers.is_adjective(answer)
         or first.tag in (Tag.GERUND, Tag.PREPOSITION)
@@ -92,7 +92,11 @@ def manner(answer: Words) -> Words:
     if answers.is_infinitive(answer):
         return ["by", verbs.gerund(answer[0]), *nouns.with_articles(answer[1:])]
     if first.tag in (Tag.PREPOSITION, Tag.ADVERB, Tag.NUMBER) or answers.is_adjective(answer):
-        return nouns.with_articles(answer)
+        return (
+            answer
+            if first.tag == Tag.PREPOSITION and entry(answer[-1]).plural
+            else nouns.with_articles(answer)
+        )
     if answer[-1] in ("car", "bus", "train", "plane", "boat", "bike", "truck", "hand", "airplane"):
         return ["by", *answer]
     return ["with", *nouns.with_articles(answer)]

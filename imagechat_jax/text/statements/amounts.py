@@ -3,7 +3,7 @@
 from imagechat_jax.errors import StatementError
 from imagechat_jax.text.statements import gaps, nouns, verbs
 from imagechat_jax.text.statements import vocabulary as vocab
-from imagechat_jax.text.statements.lexicon import Tag, entry, tag, tag_at
+from imagechat_jax.text.statements.lexicon import Tag, entry, tag
 from imagechat_jax.text.statements.tokens import Words
 
 _NONE = (["0"], ["zero"], ["none"], ["no"], ["nothing"], ["nobody"], ["no", "one"])
@@ -44,8 +44,6 @@ def quantity(answer: Words, counted: Words) -> Words:
 
 def convert(question: gaps.WhQuestion, answer: Words) -> Words:
     counted, verb, rest = question.asked[1:], question.verb, question.rest
-    if answer[0] in ("there", "they", "it") and tag_at(answer, 1) == Tag.AUXILIARY and answer[2:]:
-        answer = answer[2:]
     much = question.asked[0] == "much"
     if much and not counted and tag(answer[0]) == Tag.ADJECTIVE:
         phrase = answer

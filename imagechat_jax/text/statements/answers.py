@@ -27,10 +27,15 @@ _POSSESSIVES = {
 }
 _UNCOUNTED = vocab.word_set("sport game activity color colour material season weather position")
 _ANYBODY = vocab.word_set("man woman boy girl person child kid lady guy baby friend adult dog cat")
+_SAID_BY_ADJECTIVE = vocab.word_set("direction way time year shape size age gender sex race")
+_NARRATING = vocab.word_set("happen know tell say read")
+# Names that the dictionaries also list as common words.
+_FIRST_NAMES = vocab.word_set("john tom bob jack mike bill sally joe mark frank sue jimmy")
+GROUPS = vocab.word_set("team band")
 
 
 def read(text: str) -> Words:
-    words = tokens.split(text)
+    words = tokens.split(tokens.sentences(text)[0])
     if len(words) == 1 and len(words[0]) == 1:
         return [words[0].upper()]
     capitals = [index for index, word in enumerate(words) if word.istitle()]
@@ -66,6 +71,19 @@ def _is_bare_list(words: Words) -> bool:
 
 def is_unknown(answer: Words) -> bool:
     return bool(_UNKNOWN.fullmatch(" ".join(answer).lower()))
+
+
+def without_echo(answer: Words, question: Words) -> Words:
+    """Reads "I think she is holding a cup" as "a cup", if the question has "holding"."""
+    if answer[:2] in (["i", "think"], ["i", "guess"], ["looks", "like"]) and answer[2:]:
+        answer = answer[2:]
+    pointing = answer[0] in vocab.PERSONAL_PRONOUNS | {"there", "this", "that"}
+    narrates = question[0] == "why" or any(entry(word).verb in _NARRATING for word in question)
+    if narrates or not pointing or len(answer) < 3 or answer[1] not in vocab.BE:
+        return answer
+    answer = answer[2:]
+    repeated = answer[0] in question and tag(answer[0]) in nouns.VERBAL
+    return answer[1:] if repeated and answer[1:] else answer
 
 
 def is_clause(answer: Words) -> bool:
@@ -114,6 +132,9 @@ def thing(answer: Words, asked: Words, article: str = "a") -> Words:
     """The phrase that stands for "what" or "which" and the words `asked` after it."""
     if not asked or asked == ["else"]:
         return nouns.with_articles(answer, article)
+    owner = asked[0].removesuffix("'s")
+    if owner != asked[0] and owner in vocab.NAMED_THINGS | {"animal", "person"} and asked[1:]:
+        return _owned(thing(answer, [owner], article), asked[1:])
     noun, rest = nouns.head(asked), asked[nouns.head_index(asked) + 1 :]
     if noun in KINDS | QUALITIES and rest[:1] == ["of"]:
         return _of_kind(answer, noun, [word for word in rest[1:] if word not in ("a", "an")])
@@ -129,7 +150,7 @@ def thing(answer: Words, asked: Words, article: str = "a") -> Words:
         return action(answer)
     if noun in _UNCOUNTED:
         return nouns.with_articles(answer, "a" if answer[-1] == "game" else "")
-    if noun in ("direction", "way", "time", "year", "shape") and is_adjective(answer):
+    if noun in _SAID_BY_ADJECTIVE and is_adjective(answer):
         return answer
     if noun == "number" and tag(answer[0]) == Tag.NUMBER:
         return ["the", "number", *answer] if len(answer) == 1 else answer
@@ -141,7 +162,7 @@ def _named(answer: Words, noun: str) -> Words:
         return ["the", *answer, noun]
     if noun == "logo":
         return ["the", *name(answer), noun]
-    if noun == "team" and answer[-1].endswith("s"):
+    if noun in GROUPS and answer[-1].endswith("s"):
         return ["the", *name(answer)]
     return place_name(answer)
 
@@ -203,7 +224,12 @@ def _of_kind(answer: Words, kind: str, category: Words) -> Words:
     describes = is_adjective(answer) and not (answer == ["orange"] and kind in KINDS)
     stands_alone = noun in vocab.CATEGORIES or last.plural or not _is_simple(answer)
     if repeats or (stands_alone and not describes and kind not in (QUALITIES | {"make"})):
-        if noun in _UNCOUNTED and answer[-1] != "game":
+        if (noun in _UNCOUNTED and answer[-1] != "game") or noun in (
+            "meat",
+            "fabric",
+            "metal",
+            "art",
+        ):
             return nouns.with_articles(answer, "")
         if answer[-1].istitle() and noun in ("dog", "cat", "bird", "horse", "vehicle", "car"):
             return answer if several or not _is_simple(answer) else ["a", *answer]
@@ -220,9 +246,10 @@ def _is_simple(answer: Words) -> bool:
     )
 
 
-def purpose(answer: Words) -> Words:
-    rest = answer[1:]
-    return ["to", answer[0], *nouns.with_articles(rest)]
+def purpose(answer: Words, subject: Words | None = None) -> Words:
+    if subject and len(answer) == 2 and answer[1] in vocab.BODY_PARTS:
+        return ["to", *action(answer, subject)]
+    return ["to", answer[0], *nouns.with_articles(answer[1:])]
 
 
 def phrase(wh: str, asked: Words, answer: Words) -> Words:
@@ -230,7 +257,7 @@ def phrase(wh: str, asked: Words, answer: Words) -> Words:
     if wh == "whose":
         return _owned(answer, asked)
     if wh in ("who", "whom"):
-        if not any(entry(word.lower()).common for word in answer):
+        if answer[0] in _FIRST_NAMES or not entry(answer[0].lower()).common:
             return name(answer)
         anybody = nouns.head(answer) in _ANYBODY or nouns.is_plural(answer)
         return nouns.with_articles(answer, "a" if anybody else "the")
@@ -243,6 +270,6 @@ def _owned(owner: Words, asked: Words) -> Words:
     if owner == ["mine"] or owner[0] in ("hers", "theirs", "yours", "ours"):
         return ["my" if owner == ["mine"] else owner[0][:-1], *asked] if asked else owner
     if tag(owner[-1]) in (Tag.POSSESSIVE, Tag.DETERMINER):
-        return nouns.with_articles(owner + asked, "the")
+        return nouns.with_articles([*owner, "one"], "the")[:-1] + asked
     owner = nouns.with_articles(owner, "the")
     return [*owner[:-1], owner[-1] + ("'" if owner[-1].endswith("s") else "'s"), *asked]

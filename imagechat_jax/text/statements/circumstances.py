@@ -12,31 +12,22 @@ _DEGREES = vocab.word_set("""very not quite extremely fairly somewhat partly pre
 
 
 def _clause(question: gaps.WhQuestion) -> verbs.Clause:
+    """In "where is the cup on the left", all that follows "is" names the cup."""
     clause = gaps.adverbial_clause(question)
-    if (
-        clause.auxiliary in vocab.BE
-        and clause.predicate
-        and tag(clause.subject[0]) != Tag.PRONOUN
-        and clause.subject[-1] not in vocab.DEMONSTRATIVES
-    ):
-        located = tag(clause.predicate[0]) not in (*nouns.VERBAL, Tag.ADVERB)
-        if located and gaps.stranded(clause.predicate) is None and question.wh != "when":
-            clause = verbs.Clause(clause.subject + clause.predicate, clause.auxiliary, [])
-    if tag(clause.subject[0]) == Tag.NOUN and clause.auxiliary in vocab.BE:
-        return verbs.Clause(
-            nouns.with_articles(clause.subject, "the"), clause.auxiliary, clause.predicate
-        )
-    return clause
-
-
-def _without_echo(answer: Words) -> Words:
-    """Reads "it is on the table" as "on the table"."""
-    echo = answer[0] in vocab.PERSONAL_PRONOUNS and answer[2:] and answer[1] in vocab.BE
-    return answer[2:] if echo else answer
+    subject, predicate = clause.subject, clause.predicate
+    named = tag(subject[0]) not in (Tag.PRONOUN, Tag.ADVERB)
+    if clause.auxiliary not in vocab.BE or not named or subject[-1] in vocab.DEMONSTRATIVES:
+        return clause
+    describes = predicate and tag(predicate[0]) not in (*nouns.VERBAL, Tag.ADVERB)
+    if describes and gaps.stranded(predicate) is None and question.wh != "when":
+        subject, predicate = subject + predicate, []
+    if tag(subject[0]) == Tag.NOUN:
+        subject = nouns.with_articles(subject, "the")
+    return verbs.Clause(subject, clause.auxiliary, predicate)
 
 
 def where(question: gaps.WhQuestion, answer: Words) -> Words:
-    clause, answer = _clause(question), _without_echo(answer)
+    clause = _clause(question)
     predicate, preposition = clause.predicate, ""
     if answers.is_clause(answer):
         return answer
@@ -59,7 +50,7 @@ def where(question: gaps.WhQuestion, answer: Words) -> Words:
 
 
 def when(question: gaps.WhQuestion, answer: Words) -> Words:
-    clause, answer = _clause(question), _without_echo(answer)
+    clause = _clause(question)
     if answer == ["never"]:
         return clause.having(answer + clause.predicate).words()
     phrase = ["when", *answer] if answers.is_clause(answer) else adverbials.time(answer)
@@ -80,9 +71,7 @@ def how(question: gaps.WhQuestion, answer: Words) -> Words:
     predicate = clause.predicate
     verb = entry(predicate[-1]).verb if predicate else "be"
     if question.asked:
-        phrase = _degree(
-            question.asked, _without_echo(answer), verb in ("be", "look", "seem", "turn")
-        )
+        phrase = _degree(question.asked, answer, verb in ("be", "look", "seem", "turn"))
         if clause.auxiliary in vocab.BE and (clause.subject == ["it"] or not predicate):
             return clause.having(phrase + predicate).words()
         if predicate[verbs.skip_adverbs(predicate) :][:1] == ["take"]:
@@ -91,7 +80,7 @@ def how(question: gaps.WhQuestion, answer: Words) -> Words:
             phrase = [word for word in phrase if word != "for"]
             return clause.having(predicate[:end] + phrase + predicate[end:]).words()
     elif verb in ("be", "feel", "look", "seem", "taste", "smell", "appear"):
-        phrase = nouns.with_articles(_without_echo(answer))
+        phrase = nouns.with_articles(answer)
     elif clause.auxiliary in vocab.BE and tag(answer[0]) == Tag.PARTICIPLE and len(predicate) == 1:
         return clause.having(answers.action(answer)).words()
     elif verb in ("know", "tell") or {"know", "tell"} & set(predicate[:1]):

@@ -94,6 +94,7 @@ def _convert(words: Words, answer: Words) -> Words:
     counts_none = answer == ["no"] and words[:2] == ["how", "many"]
     if truth is not None and "say" not in words and not counts_none:
         raise StatementError("yes or no does not answer it")
+    answer = answers.without_echo(answer, words)
     if tag(words[0]) != Tag.WH:
         return _in_place(words, answer)
     parts = gaps.split(words)

@@ -133,6 +133,8 @@ def _has_perfect(words: Words) -> bool:
 
 def stranded(predicate: Words) -> int | None:
     """The place after a preposition that has lost its object."""
+    if predicate[:1] == ["like"] and tag_at(predicate, 1) in (Tag.PREPOSITION, Tag.ADVERB):
+        return 1  # "What is it like outside?"
     for index in reversed(range(len(predicate))):
         word, after = predicate[index], predicate[index + 1 : index + 2]
         if tag(word) != Tag.PREPOSITION or (index and tag(predicate[index - 1]) == Tag.DETERMINER):
@@ -175,10 +177,11 @@ def _missing_object(predicate: Words, auxiliary: str) -> int | None:
             complete = verb in vocab.INTRANSITIVE_VERBS - {"walk", "sail", "surf", "run"}
             return index + 1 if (found is None and not complete) or verb == "do" else found
         chained = predicate[index + 1] == "to" and verb in vocab.CATENATIVE_VERBS
-        chained = chained or (verb in ("be", "have") and following in nouns.VERBAL)
+        helping = verb == "be" or (verb == "have" and auxiliary in vocab.MODALS)
+        chained = chained or (helping and following in nouns.VERBAL)
         if found is not None or chained or verb in vocab.INTRANSITIVE_VERBS:
             continue
-        if following not in _PHRASE_STARTS:
+        if following not in _PHRASE_STARTS or predicate[index + 1] == "next":
             found = index + 1
         elif verb in vocab.NAMING_VERBS:
             return len(predicate)

@@ -16,9 +16,11 @@ _UNCOUNTED = (
     | vocab.word_set("""color colour sport game activity weather
     gender purpose score price condition mood emotion expression direction""")
 )
-_UNNAMED = vocab.word_set("""animal bird fruit vegetable food dish flower plant tree object item
-    thing equipment tool utensil appliance device furniture sport game room""")
+_UNNAMED = vocab.CATEGORIES - vocab.word_set(
+    "dog pet place building establishment business facility location venue event"
+)
 _ABSTRACT = vocab.word_set("name age brand purpose reason term word gender shape size height price")
+_VAGUE = vocab.word_set("thing object item stuff substance structure")
 
 
 def without_verb(question: gaps.WhQuestion, answer: Words) -> Words:
@@ -35,22 +37,11 @@ def without_verb(question: gaps.WhQuestion, answer: Words) -> Words:
     return ["the", *asked, be, *_property(nouns.head(asked), answer)]
 
 
-def names_a_property(question: gaps.WhQuestion) -> bool:
-    """True for "what is the age of the man running", where "running" lacks no object."""
-    rest = question.rest
-    if question.asked or question.verb not in vocab.BE or rest[-1] in ("called", "for"):
-        return False
-    linked = rest[nouns.phrase_end(rest) :][:1] in (["of"], ["for"])
-    return linked and nouns.head(rest) in _COLOUR | _ABSTRACT
-
-
 def convert(question: gaps.WhQuestion, clause: verbs.Clause, answer: Words) -> Words:
     subject, tail = _subject(clause.subject + clause.predicate)
     be, asked, noun = clause.auxiliary, question.asked, nouns.head(question.asked)
     if answers.is_clause(answer):
-        if answer[0] not in vocab.PERSONAL_PRONOUNS or answer[1] not in vocab.BE or not answer[2:]:
-            return [*subject, be, *tail, "that", *answer]
-        answer = answer[2:]
+        return [*subject, be, *tail, "that", *answer]
     several = nouns.is_plural(subject)
     if several is not None and subject != ["there"]:
         be = verbs.agree(be, several)
@@ -69,11 +60,9 @@ def convert(question: gaps.WhQuestion, clause: verbs.Clause, answer: Words) -> W
 
 def _subject(words: Words) -> tuple[Words, Words]:
     """The subject, and what follows the answer: "it" and "in the photo"."""
-    pointing = words[0] in vocab.DEMONSTRATIVES and tag_at(words, 1) in (
-        Tag.PREPOSITION,
-        Tag.ADVERB,
-    )
-    pointing = pointing or (words[0] in vocab.DEMONSTRATIVES and words[1:3] == ["next", "to"])
+    modified = tag_at(words, 1) in (Tag.PREPOSITION, Tag.ADVERB)
+    modified = modified or words[1:3] in (["next", "to"], ["most", "likely"])
+    pointing = words[0] in vocab.DEMONSTRATIVES and modified
     if pointing or words[0] in vocab.PERSONAL_PRONOUNS or words[0] == "there":
         return words[:1], words[1:]
     if tag(words[0]) in (Tag.NOUN, Tag.ADJECTIVE, Tag.POSSESSIVE):
@@ -84,8 +73,8 @@ def _subject(words: Words) -> tuple[Words, Words]:
 def _complement(question: gaps.WhQuestion, subject: Words, answer: Words, described: bool) -> Words:
     asked, noun, about = question.asked, nouns.head(question.asked), nouns.head(subject)
     if not asked and question.wh in ("what", "which"):
-        general = answers.KINDS | _UNNAMED
-        if about == "name" and any(entry(word).noun in general for word in subject):
+        owner = nouns.head(subject[subject.index("of") + 1 :]) if "of" in subject else ""
+        if about == "name" and owner in answers.KINDS | _UNNAMED and entry(answer[-1]).common:
             about = ""  # The name of a fruit is no proper name.
         return _property(about, answer)
     if noun == "century" and tag(answer[-1]) == Tag.ADJECTIVE:
@@ -115,3 +104,15 @@ def _property(noun: str, answer: Words) -> Words:
     if tag(answer[0]) == Tag.GERUND and noun in ("purpose", "activity", "function", "action"):
         return answers.action(answer)
     return nouns.with_articles(answer, "" if noun in _UNCOUNTED else "a")
+
+
+def has_no_gap(question: gaps.WhQuestion) -> bool:
+    """True where a verb only describes the subject: "what is the age of the man running"."""
+    rest = question.rest
+    if question.asked or question.verb not in vocab.BE or rest[-1] in ("called", "for"):
+        return False
+    if nouns.head(rest) in _VAGUE:
+        final_verb = tag(rest[-1]) in nouns.VERBAL or "doing" in rest
+        return not final_verb and gaps.stranded(rest) is None
+    linked = rest[nouns.phrase_end(rest) :][:1] in (["of"], ["for"])
+    return linked and nouns.head(rest) in _COLOUR | _ABSTRACT

@@ -14,7 +14,8 @@ _NOUNS = vocab.word_set("""bear sink frisbee selfie remote laptop kite wetsuit d
     leaves fries stand produce building ceiling clothing wedding living dining frosting icing
     evening morning bedding railing awning topping vest tie sign bat pitcher batter snowboard
     skateboard surfboard people male female adult vegetable individual net glass light top front
-    back animal turkey sandwich urinal flooring lighting seating landscaping lettering""")
+    back animal turkey sandwich urinal flooring lighting seating landscaping lettering
+    daytime nighttime""")
 _ADJECTIVES = vocab.COLOURS | vocab.word_set("""left right open close clean overcast next same
     other more less asleep awake upset vegan vegetarian plaid round square empty dry wet warm calm
     cold dark full well fake friendly ugly curly early lovely lonely oval live last double""")
@@ -176,6 +177,10 @@ def proper_spelling(word: str) -> str:
     """Restores the capitals of a name that was typed without them."""
     if word in _INITIALS:
         return word.upper()
+    if word.endswith("'s"):
+        return proper_spelling(word[:-2]) + "'s"
+    if word.startswith("mc") and word.islower():
+        return "Mc" + word[2:].capitalize()
     if not word.islower() or entry(word).common:
         return word
     return word.capitalize() if word == "wii" or word.capitalize() in _penn_tags() else word

@@ -17,6 +17,7 @@ _BARE_AFTER = {
     "on": vocab.word_set("top fire vacation sale display foot time duty"),
     "in": vocab.word_set("front bed flight motion half color use line town school midair"),
     "at": vocab.word_set("home work school night noon dusk dawn sunset sunrise bat rest"),
+    "by": vocab.word_set("hand car bus train plane boat bike truck air accident"),
     "to": vocab.word_set("work school bed church town"),
 }
 
@@ -139,11 +140,13 @@ def _article(phrase: Words, wanted: str, preposition: str) -> Words:
         return ["the"] if preposition else []
     if last[0].isupper() and last not in ("TV", "SUV", "DVD", "CD", "ATV", "RV", "PC", "Wii"):
         return []
-    if not found.noun and last != "can":
+    if last == "one" and len(phrase) > 1:
+        return [wanted] if wanted else []
+    if (not found.noun and last != "can") or found.tag == Tag.PARTICIPLE:
         return []
     if found.tag == Tag.ADJECTIVE and wanted != "the" and last != "orange":
         return []
-    if wanted == "the":
+    if wanted == "the" or re.fullmatch(r"\d+(?:st|nd|rd|th)|first|second|third|last", first):
         return ["the"]
     vessel = last == "glass" and phrase[0] in ("wine", "beer", "shot", "water", "drinking")
     counted = vessel or not (found.plural or is_mass(last))
@@ -178,6 +181,6 @@ def _is_verb(words: Words, index: int) -> bool:
     before = words[index - 1]
     if before == "to":
         return "VB" in entry(words[index]).forms
-    if before in ("from", "by", "without", "while"):
+    if before in ("from", "without", "while"):
         return tag(words[index]) == Tag.GERUND
     return tag(before) in (Tag.AUXILIARY, Tag.PRONOUN, Tag.NOUN, Tag.ADVERB)

@@ -53,7 +53,8 @@ class Question:
 
 
 def read(text: str) -> Question:
-    text = " ".join(text.split())
+    sentences = tokens.sentences(" ".join(text.split()))
+    text = next((sentence for sentence in sentences if sentence.endswith("?")), sentences[-1])
     for pattern, wording in _REWORDINGS:
         text = pattern.sub(wording, text)
     words = tokens.split(text)

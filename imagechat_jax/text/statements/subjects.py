@@ -65,7 +65,7 @@ def _last_word_cost(subject: Words) -> float:
         return 0.2 if found.noun else 3.0
     if _ends_noun_phrase(subject, len(subject) - 1):
         return 0.0
-    if any(tag(earlier) == Tag.AUXILIARY for earlier in subject[-3:-1]):
+    if vocab.AUXILIARIES & set(subject[:-1] if found.tag == Tag.PREPOSITION else subject[-3:-1]):
         return 0.5  # The end of a relative clause: "the box that he is sitting on".
     if found.tag in (Tag.ADJECTIVE, Tag.GERUND, Tag.PARTICIPLE, Tag.POSSESSIVE):
         if before in (Tag.NOUN, Tag.AUXILIARY):
@@ -105,7 +105,7 @@ def _relative_clause_cost(words: Words) -> float:
     return 0.3 if any(tag(w) == Tag.AUXILIARY or entry(w).forms & finite for w in words) else 4.0
 
 
-def _seam_cost(subject: Words, predicate: Words) -> float:
+def _seam_cost(subject: Words, auxiliary: str, predicate: Words) -> float:
     """The cost of parting words that belong together, as "all the" and "dog food" do."""
     if not predicate:
         return 0.0
@@ -114,6 +114,10 @@ def _seam_cost(subject: Words, predicate: Words) -> float:
         return 4.0
     if first in ("here", "there") and predicate[1:] and tag(last) == Tag.NOUN:
         return 1.5 * (tag(predicate[1]) != Tag.PREPOSITION)
+    if auxiliary not in vocab.BE or "or" in predicate:
+        return 0.0
+    if len(predicate) == 1 and tag(first) == Tag.PREPOSITION and vocab.AUXILIARIES & set(subject):
+        return 2.0  # The preposition belongs to a relative clause.
     if tag(last) == tag(first) == Tag.NOUN and len(subject) == 2 and subject[0] in ("this", "that"):
         compound = nouns.is_mass(first) and first not in vocab.MATERIALS
         return 0.6 * (compound and last not in vocab.CATEGORIES)
@@ -173,7 +177,7 @@ def parse(
     start = 2 if words[:2] in (["at", "least"], ["more", "than"]) else 0
     costs = {
         end: subject_cost(words[start:end], auxiliary)
-        + _seam_cost(words[:end], words[end:])
+        + _seam_cost(words[:end], auxiliary, words[end:])
         + cost_of(words[end:], auxiliary)
         for end in range(start + 1, len(words) + 1)
     }
@@ -191,11 +195,17 @@ def _mended(clause: verbs.Clause) -> verbs.Clause:
         return verbs.Clause(subject, verbs.agree(auxiliary, True), clause.predicate)
     if tag(noun) != Tag.NOUN or not noun.islower() or {"and", "or", "of"} & set(subject):
         return clause
-    several = nouns.is_plural(subject)
-    if nouns.with_articles(subject)[0] != subject[0] and subject[0].islower():
+    several = subject[0] in ("these", "those") or nouns.is_plural(subject)
+    bare = nouns.with_articles(subject)[0] != subject[0] and noun not in vocab.INVARIANT_NOUNS
+    if bare and subject[0].islower() and "written" not in clause.predicate:
         subject = ["the", *subject]
     nominal = tag_at(clause.predicate, 0) in (Tag.NOUN, Tag.DETERMINER)
-    if several is not None and subject[0] == "the" and auxiliary != "were" and not nominal:
+    if (
+        several is not None
+        and subject[0] in ("the", "these", "those")
+        and auxiliary != "were"
+        and not nominal
+    ):
         auxiliary = verbs.agree(auxiliary, several)
     return verbs.Clause(subject, auxiliary, clause.predicate)
 

@@ -10,6 +10,7 @@ from imagechat_jax.text.statements.tokens import Words
 _WAYS = vocab.word_set("way direction")
 _TELLING = vocab.word_set("say show read display indicate tell depict represent")
 _PLAYED = vocab.GAMES | vocab.word_set("tennis soccer golf")
+_FORM_OF_DO = {"doing": "VBG", "done": "VBN"}
 
 # "The brand of the bus is Volvo", where "the bus is Volvo" would not do.
 
@@ -22,7 +23,7 @@ def convert(question: gaps.WhQuestion, answer: Words) -> Words:
         return _event(question, answer)
     if gaps.asks_for_subject(question):
         return _as_subject(question, answer)
-    if identities.names_a_property(question):
+    if identities.has_no_gap(question):
         return identities.convert(question, verbs.Clause(question.rest, question.verb, []), answer)
     if adverbial := _as_adverbial(question, answer):
         return adverbial
@@ -30,6 +31,13 @@ def convert(question: gaps.WhQuestion, answer: Words) -> Words:
     gap = gaps.find(clause.predicate, clause.auxiliary)
     if gap is not None:
         before, after = clause.predicate[:gap], clause.predicate[gap:]
+        if answers.is_clause(answer) and entry(before[-1]).verb not in vocab.QUOTING_VERBS:
+            return nouns.with_articles(answer, "the")
+        if before == ["do"] and after == ["for", "a", "living"]:
+            be = verbs.agree("is", clause.auxiliary == "do")
+            return verbs.Clause(clause.subject, be, nouns.with_articles(answer)).words()
+        if before == ["do"] and clause.auxiliary == "did" and "VBD" in entry(answer[0]).forms:
+            return [*clause.subject, answer[0], *nouns.with_articles(answer[1:]), *after]
         predicate = _activity(clause.subject, before, after, answer)
         return clause.having(predicate or _filled(question, before, answer) + after).words()
     if clause.auxiliary in vocab.BE:
@@ -69,6 +77,56 @@ def _phrase(question: gaps.WhQuestion, answer: Words) -> Words:
     return answers.phrase(question.wh, question.asked, answer)
 
 
+def _as_subject(question: gaps.WhQuestion, answer: Words) -> Words:
+    verb, rest = question.verb, question.rest
+    if not question.asked and {"written", "spelled"} & set(rest[:2]):
+        return [*answers.quoted(answer), verbs.agree(verb, False), *rest]
+    if answers.is_clause(answer):
+        return nouns.with_articles(answer, "the")
+    remarkable = tag_at(rest, 0) == Tag.ADJECTIVE and rest[1:2] == ["about"]
+    if remarkable or rest[:2] == ["wrong", "with"]:
+        return ["what", verb, *rest, "is", *_remark(rest[2:], answer)]
+    subject = _phrase(question, answer if question.asked else _as_noun(question.wh, answer))
+    if subject[0] == "a" and subject[-1] in vocab.INVARIANT_NOUNS and verbs.expects_plural(verb):
+        subject = subject[1:]
+    several = nouns.is_plural(subject)
+    if several is None:
+        several = verbs.expects_plural(verb) and tag(subject[-1]) != Tag.NUMBER
+    elif (
+        nouns.head(question.asked) in vocab.NAMED_THINGS - answers.GROUPS
+        and "of" not in question.asked
+    ):
+        several = False
+    elif "and" in subject and subject[-1] in vocab.COLOURS:
+        several = True
+    verb = verbs.agree(verb, bool(several))
+    if rest[:1] == ["there"]:
+        end = len(rest) if rest[-1] == "of" else 1  # "What are there two of?"
+        return ["there", verb, *rest[1:end], *subject, *rest[end:]]
+    return [*subject, *question.adverbs, verb, *rest]
+
+
+def _remark(topic: Words, answer: Words) -> Words:
+    """What is odd about the topic: "the color", or "that it is blurry"."""
+    if not answers.is_adjective(answer) and tag(answer[0]) != Tag.GERUND:
+        return nouns.with_articles(answer, "the")
+    subject = nouns.pronoun(topic or ["it"])
+    be = verbs.agree("is", subject in ("they", "we", "you"))
+    return ["that", subject, be, *answers.action(answer)]
+
+
+def _as_noun(wh: str, answer: Words) -> Words:
+    """An answer that can be a subject: "blue" becomes "something blue" or "the blue one"."""
+    if answer == ["none"]:
+        return ["no", "one"] if wh == "who" else ["nothing"]
+    if not answers.is_adjective(answer):
+        return answer
+    if wh != "what" or answer[-1] in vocab.POSITIONS:
+        return ["the", *answer, "one"]
+    also_noun = entry(answer[-1]).noun and answer[-1] not in vocab.COLOURS - {"orange"}
+    return answer if also_noun else ["something", *answer]
+
+
 def _happening(rest: Words) -> bool:
     return rest[:1] == ["happening"] or rest[:2] == ["going", "on"]
 
@@ -87,45 +145,13 @@ def _event(question: gaps.WhQuestion, answer: Words) -> Words:
     return _as_subject(question, answer)
 
 
-def _as_subject(question: gaps.WhQuestion, answer: Words) -> Words:
-    verb, rest = question.verb, question.rest
-    if not question.asked and {"written", "spelled"} & set(rest[:2]):
-        return [*answers.quoted(answer), verbs.agree(verb, False), *rest]
-    if answers.is_clause(answer):
-        return nouns.with_articles(answer, "the")
-    if rest[:1] == ["there"]:
-        phrase = _phrase(question, answer)
-        return ["there", verbs.agree(verb, bool(nouns.is_plural(phrase))), *phrase, *rest[1:]]
-    remarkable = tag_at(rest, 0) == Tag.ADJECTIVE and rest[1:2] == ["about"]
-    if remarkable or rest[:2] == ["wrong", "with"]:
-        if answers.is_adjective(answer) or tag(answer[0]) == Tag.GERUND:
-            return ["what", verb, *rest, "is", "that", "it", "is", *answers.action(answer)]
-        return ["what", verb, *rest, "is", *nouns.with_articles(answer, "the")]
-    if not question.asked and answers.is_adjective(answer) and answer != ["orange"]:
-        bare = answer[-1] in vocab.POSITIONS
-        answer = (
-            ["the", *answer, "one"] if bare or question.wh != "what" else ["something", *answer]
-        )
-    subject = _phrase(question, answer)
-    if subject == ["none"]:
-        subject = ["no", "one"] if question.wh == "who" else ["nothing"]
-    if subject[0] == "a" and subject[-1] in vocab.INVARIANT_NOUNS and verbs.expects_plural(verb):
-        subject = subject[1:]
-    several = nouns.is_plural(subject) or (subject[1:2] == ["and"] and subject[-1] in vocab.COLOURS)
-    if nouns.is_plural(subject) is None:
-        several = verbs.expects_plural(verb)
-    elif nouns.head(question.asked) in vocab.NAMED_THINGS - {"team"} and "of" not in question.asked:
-        several = False
-    return [*subject, *question.adverbs, verbs.agree(verb, bool(several)), *rest]
-
-
 def _activity(subject: Words, before: Words, after: Words, answer: Words) -> Words | None:
     """The predicate for "what is she doing": the answer's verb takes the place of "do"."""
     if before[-1] == "doing" and answer[-1] in _PLAYED and len(answer) == 1:
         return [*before[:-1], "playing", *answer, *after]
-    if before[-1] == "do" and entry(answer[0]).forms and after[:2] != ["for", "a"]:
+    if before[-1] == "do" and entry(answer[0]).forms:
         phrase = [entry(answer[0]).verb, *nouns.with_articles(answer[1:])]
-    elif before[-1] == "doing" and any("VBG" in entry(word).forms for word in answer):
+    elif any(_FORM_OF_DO.get(before[-1]) in entry(word).forms for word in answer):
         phrase = answers.action(answer, subject)
     else:
         return None

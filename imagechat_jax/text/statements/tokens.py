@@ -10,7 +10,7 @@ _TOKEN = re.compile(
     r"""
     "[^"]+" | (?<!\w)'[^']+'(?!\w)        # A quotation is one word.
     | (?:[A-Za-z]\.){2,} | (?:Mrs?|Ms|Dr|St)\.
-    | [$#]?\w+(?:(?:[-'/&.+@]|(?<=\d)[:,](?=\d))\w+)*(?:(?<=s)'|[%+°]+)?
+    | (?:[$#€£]|(?<!\S)-(?=\d))?\w+(?:(?:[-'/&.+@]|(?<=\d)[:,](?=\d))\w+)*(?:(?<=s)'|[%+°]+)?
     | [,:;()&#-]
     """,
     re.VERBOSE,
@@ -42,6 +42,11 @@ _CONTRACTIONS = [
     )
 ]
 _FUNCTION_WORDS = vocab.AUXILIARIES | vocab.WH_WORDS | vocab.DETERMINERS | vocab.PRONOUNS
+_SENTENCE_BREAK = re.compile(r"(?<=\?) +(?=\w)|(?:(?<=[a-z]{3}[.!])|(?<=[Nn]o[.!])) +(?=[A-Z])")
+
+
+def sentences(text: str) -> list[str]:
+    return _SENTENCE_BREAK.split(text.strip()) if '"' not in text else [text]
 
 
 def split(text: str) -> Words:

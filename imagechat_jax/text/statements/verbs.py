@@ -66,7 +66,9 @@ class Clause:
             return [*self.subject, auxiliary, *predicate]
         first = skip_adverbs(predicate)
         for index, word in enumerate(predicate):
-            joined = index == first + 2 and predicate[index - 1] in ("and", "or")
+            has_object = index > first and tag_at(predicate, index + 1) == Tag.DETERMINER
+            joined = (index == first + 2 or has_object) and predicate[index - 1] in ("and", "or")
+            joined = joined and "to" not in predicate[:index]
             if index == first or joined:
                 predicate[index] = conjugate(word, auxiliary)
         return [*self.subject, *predicate]

@@ -104,11 +104,11 @@ CATEGORIES = word_set("""animal mammal creature pet bird dog insect fruit vegeta
     setting scene surface flooring precipitation liquid computer breed art artwork seating fuel
     energy fixture metal barrier enclosure decoration celebration job work profession institution
     habitat livestock herb spice cuisine lighting garnish ingredient nut seafood wildlife organism
-    automobile""")
+    automobile emotion expression feeling branch genus""")
 # A question about one of these is answered with a proper name.
 NAMED_THINGS = word_set("""name brand company manufacturer maker make airline city town country
     state continent street road avenue team language holiday month sponsor bank university website
-    nation destination logo nationality franchise""")
+    nation destination logo nationality franchise movie film song band channel network""")
 WRITTEN_THINGS = word_set("word letter phrase text message slogan initial title writing")
 PURPOSES = word_set("""safety protection fun decoration shade balance warmth comfort exercise
     transportation work display sale support privacy security style fashion show storage travel
@@ -132,7 +132,8 @@ BODY_PARTS = word_set("teeth hair hands hand face head nose mouth eyes arm arms 
 
 INTRANSITIVE_VERBS = word_set("""stand sit lie lay sleep walk run go come travel swim graze rest
     look smile laugh wait lean stick float fall arrive live perch roam stay appear happen belong
-    talk ski surf skate sail land shine dangle protrude kneel crouch stare work seem emerge""")
+    talk ski surf skate sail land shine dangle protrude kneel crouch stare work seem emerge fade
+    glow""")
 # A verb whose object is the infinitive that follows it: "trying to catch".
 CATENATIVE_VERBS = word_set("""try go want attempt get prepare plan like seem appear wait start
     begin intend hope learn suppose expect love pretend""")

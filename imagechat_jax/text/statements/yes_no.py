@@ -73,10 +73,16 @@ def _negated_phrase(words: Words) -> Words | None:
 
 def _deny(clause: verbs.Clause) -> verbs.Clause:
     subject, auxiliary = clause.subject, clause.auxiliary
+    if {subject[0], clause.predicate[0]} & {"no", "none", "nobody", "nothing", "neither"}:
+        raise StatementError("no is an ambiguous answer to a negative question")
     predicate = [_DOUBTED.get(word, word) for word in clause.predicate]
     if subject == ["there"] and auxiliary in vocab.BE:
         bare = tag(predicate[0]) in (Tag.NOUN, Tag.ADJECTIVE, *nouns.VERBAL)
-        if bare and predicate[0] not in ("more", "less", "lots", "plenty", "fewer"):
+        if (
+            bare
+            and predicate[1:2] != ["to"]
+            and predicate[0] not in ("more", "less", "lots", "plenty", "fewer")
+        ):
             return clause.having(["no", *predicate])
         return clause.having(_negated_phrase(predicate) or ["not", *predicate])
     generic = subject[0] in ("a", "an") and auxiliary not in vocab.BE
