@@ -59,7 +59,8 @@ class PhotoEncoder(nn.Module):
     def __call__(self, batch: Batch) -> jax.Array:
         x = batch["photo"]
         if self.backbone is not None:
-            x = self.backbone(x, train=self.has_rng("dropout"))["pooled"]
+            # Its batch statistics stay fixed, or padding and missing photos would enter them.
+            x = self.backbone(x)["pooled"]
         if self.batch_norm:
             x = MaskedBatchNorm(name="norm")(x, batch["has_photo"] & batch["mask"])
         x = x.astype(self.dtype)
