@@ -61,7 +61,8 @@ def _run_command(argv: Sequence[str]) -> int:
         f"Folder for caches, in place of ${storage.CACHE_VARIABLE} or the user's cache folder.",
         flag_values=values,
     )
-    command.define(values, argv)
+    with contextlib.redirect_stdout(sys.stderr):  # A config file runs here, and may print.
+        command.define(values, argv)
     if {"-h", "--help"} & set(argv):
         options = [f"  --{name}\n      {values[name].help}" for name in sorted(values)]
         print(command.__doc__, *options, sep="\n")

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import runpy
+import traceback
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -18,16 +19,30 @@ def load(spec: str) -> ConfigDict:
     name, _, variant = spec.partition(":")
     if name in NAMES:
         get_config = importlib.import_module(f"{__name__}.{name}").get_config
+        config = get_config(variant) if variant else get_config()
     elif name.endswith(".py") and Path(name).is_file():
-        get_config = runpy.run_path(name).get("get_config")
+        config = _from_file(name, variant)
     else:
         raise UserError(f"{name!r} is neither a .py file nor one of {', '.join(NAMES)}.")
-    if not callable(get_config):
-        raise UserError(f"{name} defines no get_config(). Add one that returns a ConfigDict.")
-    config = get_config(variant) if variant else get_config()
     if not isinstance(config, ConfigDict) or not ("task" in config or "parts" in config):
         raise UserError(f"get_config() in {name} must return a preset from load_config().")
     return config.lock()
+
+
+def _from_file(name: str, variant: str) -> object:
+    try:
+        get_config = runpy.run_path(name).get("get_config")
+        if not callable(get_config):
+            raise UserError(f"{name} defines no get_config(). Add one that returns a ConfigDict.")
+        return get_config(variant) if variant else get_config()
+    except UserError:
+        raise
+    except Exception as error:  # The file is the user's own code, and may raise anything.
+        lines = [
+            at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == name
+        ]
+        place = f"{name}, line {lines[-1]}" if lines else name
+        raise UserError(f"{place}: {type(error).__name__}: {error}. Mend the file.") from None
 
 
 def resolved(config: ConfigDict) -> ConfigDict:
