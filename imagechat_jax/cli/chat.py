@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from imagechat_jax.cli import common, decoding_flags
+from imagechat_jax.errors import UserError
 
 _TEXT_FLAGS = {
     "model": "A model folder. The default is the retrieval starter.",
@@ -46,6 +47,9 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         return common.Output({"reply": reply.text, "alternatives": reply.alternatives}, reply.text)
     print("Type to answer. An empty line ends the chat.")
     while said := common.ask(f"{values.style or 'Model'}: {reply.text}\nYou: "):
-        history += [reply.text, said]
-        reply = bot.reply(photo, values.style, history)
+        try:
+            turns = [*history, reply.text, said]
+            reply, history = bot.reply(photo, values.style, turns), turns
+        except UserError as error:
+            print(error, file=sys.stderr)
     return common.Output({}, "")
