@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-CHECKS = ("resnets", "dialogue")
+CHECKS = ("resnets", "dialogue", "encoders")
 TOLERANCE = 1e-4
 
 
