@@ -1,6 +1,7 @@
 """The functions behind the commands. Heavy layers are imported when they are first needed."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -52,6 +53,8 @@ def evaluate(
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
+    if predictions and Path(predictions).is_dir():
+        raise UserError(f"{predictions} is a folder. Name a file for the predictions.")
     folder = ModelFolder(model or "starter:retrieval")
     request = Request(
         shuffle=shuffle or "",

@@ -89,6 +89,8 @@ def _finished_parts(folder: Path) -> Mapping[str, Any]:
 @contextlib.contextmanager
 def _exclusive(folder: Path) -> Iterator[None]:
     """Holds the workdir's lock, which the system frees however the process ends."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Name a folder as the workdir.")
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         is_taken = False
