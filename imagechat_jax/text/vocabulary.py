@@ -126,6 +126,7 @@ def detokenize(tokens: Sequence[str]) -> str:
     text = re.sub(r"(?<=\w) ?(['’]) (?=(?:s|t|m|d|re|ve|ll)\b)", r"\1", text, flags=re.IGNORECASE)
     text = re.sub(r'" ([^"]*?) "', r'"\1"', text)
     text = re.sub(r"(?<=\w) ([-/]) (?=\w)", r"\1", text)
+    text = re.sub(r"(?<=\d) ([.:](?= \d)|,(?= \d{3}\b)) ", r"\1", text)
     text = re.sub(r" ([.,!?;:%)\]])", r"\1", text)
     text = re.sub(r"([(\[$#]) ", r"\1", text)
     text = re.sub(r"\bi\b(?!\.\w)", "I", text)
