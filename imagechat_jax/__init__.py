@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 # Imported on first use, so that importing the package is quick and starts no JAX backend.
 _HOMES = {
     "Chatbot": "chat.chatbot",
+    "Narrator": "narrative.narrator",
+    "Profile": "narrative.profile",
     "Reply": "chat.chatbot",
     "StatementError": "errors",
     "UserError": "errors",

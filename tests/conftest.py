@@ -1,10 +1,19 @@
 import json
 import os
+import tempfile
 
 import pytest
 
 os.environ.update(JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"))
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true", HF_HUB_OFFLINE="1")
+
+
+def pytest_configure(config):
+    """Many tests compile the same small programs, so a run shares a compilation cache."""
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", folder.name)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,3 +37,83 @@ def imagechat(capsys):
         return json.loads(out) if out else err
 
     return run
+
+
+@pytest.fixture(scope="session")
+def scenes():
+    """The synthetic data folder."""
+    from imagechat_jax.data import synthetic
+
+    return synthetic.folder()
+
+
+@pytest.fixture(scope="session")
+def retriever(tmp_path_factory):
+    """The folder of a trained `retrieval:smoke`. Copy it before changing it."""
+    return _trained("retrieval:smoke", tmp_path_factory.mktemp("retriever"))
+
+
+@pytest.fixture(scope="session")
+def generator(tmp_path_factory):
+    """The folder of a trained `generative:smoke`. Copy it before changing it."""
+    return _trained("generative:smoke", tmp_path_factory.mktemp("generator"))
+
+
+def _trained(config, folder):
+    from imagechat_jax import api
+
+    api.train(config, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smoke():
+    """Returns a smoke config, with changes given by dotted name."""
+    from imagechat_jax import presets
+    from imagechat_jax.presets.common import changed
+
+    return lambda name, changes=(): changed(presets.load(f"{name}:smoke"), dict(changes))
+
+
+@pytest.fixture(scope="session")
+def untrained(smoke):
+    """Returns a smoke task and random weights, drawn without compiling anything."""
+    import jax
+    import numpy as np
+
+    from imagechat_jax import tasks
+
+    def make(name, changes=()):
+        config, random = smoke(name, changes), np.random.RandomState(0)
+        task = tasks.task_class(config.task).prepare(config, None, {})
+
+        def draw(path, leaf):
+            mean = path[-1].key in ("scale", "var")
+            return random.normal(mean, 0.1, leaf.shape).astype(leaf.dtype)
+
+        shapes = jax.eval_shape(task.module.init, jax.random.key(0), task.blank_batch(2))
+        return task, jax.tree.map_with_path(draw, shapes)
+
+    return make
+
+
+@pytest.fixture
+def own_data(tmp_path, scenes):
+    """Writes splits of records to a data folder that holds the synthetic photos."""
+
+    def write(**splits):
+        folder = tmp_path / "data"
+        if not folder.exists():
+            folder.mkdir()
+            (folder / "images").symlink_to(scenes / "images")
+        for split, records in splits.items():
+            (folder / f"{split}.json").write_text(json.dumps(records))
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def scene_records(scenes):
+    """Returns a fresh copy of a synthetic split's records."""
+    return lambda split: json.loads((scenes / f"{split}.json").read_text())

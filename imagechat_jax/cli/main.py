@@ -16,11 +16,18 @@ from imagechat_jax.errors import UserError
 
 COMMANDS = {
     "chat": "reply about a photo in a style",
+    "narrate": "tell a photo's story",
+    "ask": "answer a question about a photo",
+    "serve": "talk with photos in a browser",
     "train": "train a model, or resume its training",
     "evaluate": "score a model",
     "index": "give a retrieval model the replies to choose from",
     "download": "fetch a data set and its photos",
     "validate": "check a data folder",
+    "sweep": "train and compare many configs",
+    "compile": "compile for a TPU slice without having one",
+    "study": "collect people's ratings and dialogues",
+    "convert": "import ParlAI's and PyTorch's files",
 }
 
 
