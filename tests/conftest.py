@@ -2,6 +2,7 @@ import json
 import os
 import tempfile
 
+import filelock
 import pytest
 
 os.environ.update(JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"))
@@ -16,12 +17,18 @@ def pytest_configure(config):
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, worker_id):
+    """A folder that all of a run's workers see, so that they train each model once."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
+
+
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
+def cache(shared):
     """Keeps tests out of the user's cache."""
-    folder = tmp_path_factory.mktemp("cache")
-    os.environ["IMAGECHAT_CACHE"] = str(folder)
-    return folder
+    os.environ["IMAGECHAT_CACHE"] = str(shared / "cache")
+    return shared / "cache"
 
 
 @pytest.fixture
@@ -48,22 +55,29 @@ def scenes():
 
 
 @pytest.fixture(scope="session")
-def retriever(tmp_path_factory):
+def retriever(shared):
     """The folder of a trained `retrieval:smoke`. Copy it before changing it."""
-    return _trained("retrieval:smoke", tmp_path_factory.mktemp("retriever"))
+    return _trained("retrieval", shared)
 
 
 @pytest.fixture(scope="session")
-def generator(tmp_path_factory):
+def generator(shared):
     """The folder of a trained `generative:smoke`. Copy it before changing it."""
-    return _trained("generative:smoke", tmp_path_factory.mktemp("generator"))
+    return _trained("generative", shared)
 
 
-def _trained(config, folder):
+@pytest.fixture(scope="session")
+def narrative_model(shared):
+    """The folder of a trained `narrative:smoke`. Copy it before changing it."""
+    return _trained("narrative", shared)
+
+
+def _trained(name, shared):
     from imagechat_jax import api
 
-    api.train(config, folder)
-    return folder
+    with filelock.FileLock(shared / f"{name}.lock"):
+        api.train(f"{name}:smoke", shared / name)
+    return shared / name
 
 
 @pytest.fixture(scope="session")

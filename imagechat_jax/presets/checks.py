@@ -26,7 +26,7 @@ _POSITIVE = (
     *(".feed_forward", ".photo_layers", ".max_tokens", ".history_turns", ".history_tokens"),
     ".decoder_layers",
 )
-_PATHS = (".source", ".images", ".init.model", ".backbone.name", ".sentences.name", ".calibrate_on")
+_PATHS = (".source", ".images", ".init.model", ".backbone.name", ".sentences.name")
 
 
 def _fields(config: ConfigDict, path: str = "config") -> Iterator[tuple[str, ConfigDict, str, Any]]:

@@ -66,6 +66,8 @@ def small() -> ConfigDict:
             "decoding.max_length": 28,
             "decoding.min_length": 4,
             "decoding.block_context_ngram": 4,
+            "decoding.guidance": 0.5,
+            "decoding.repeat_penalty": 4.0,
         },
     )
 
@@ -93,6 +95,8 @@ def smoke() -> ConfigDict:
             "train.checkpoint_every": 80,
             "train.learning_rate": 1e-2,
             "decoding.max_length": 20,
+            "decoding.guidance": 0.0,
+            "decoding.repeat_penalty": 0.0,
         },
     )
 

@@ -71,7 +71,6 @@ def best() -> ConfigDict:
     config.model.update(head_width=512, head_dropout=0.3, head_cosine_scale=16.0)
     config.photo_text = {
         "weight": 40.0,  # It is fitted if the valid split has photos, and 0 turns the score off.
-        "calibrate_on": "",  # A COCO folder to fit it on, for data that has no photos.
         "distil": 0,  # Fit a quick stand-in for SigLIP's text tower on this many replies.
     }
     return common.changed(

@@ -74,7 +74,7 @@ class SentenceRetrieval(Retrieval):
     def initial_variables(self, key: jax.Array) -> Variables:
         fitted = {"weights": np.array([*_TEXT_WEIGHTS, self.config.photo_text.weight], np.float32)}
         if self._photo_text:
-            fitted["centre"] = np.zeros(self._photo_text.tower.width, np.float32)
+            fitted["centre"] = self._photo_text.typical_photo()
             if self.config.photo_text.distil:
                 shape = (self.sentences.width + 1, self._photo_text.tower.width)
                 fitted["student"] = np.zeros(shape, np.float32)
@@ -147,7 +147,7 @@ class SentenceRetrieval(Retrieval):
         fitted = dict(variables["fitted"])
         variables = {**variables, "fitted": fitted}
         if self._photo_text:
-            fitted |= self._fit_photo_text(self._photo_text, fitted)
+            fitted |= self._fit_photo_text(self._photo_text)
         if valid is not None:
             rows = np.sort(np.random.RandomState(0).permutation(len(valid))[:_FIT_TURNS])
             rivals = candidates.rival_texts(valid.info.corpus)[rows]
@@ -155,9 +155,9 @@ class SentenceRetrieval(Retrieval):
             fitted["weights"] = photo_text.fit_weights(scores, np.asarray(fitted["weights"]))
         return variables
 
-    def _fit_photo_text(self, scorer: photo_text.PhotoText, fitted: Variables) -> Variables:
+    def _fit_photo_text(self, scorer: photo_text.PhotoText) -> Variables:
         settings, train = self.config.photo_text, self.turns("train", self.config.data)
-        assert train is not None and train.photos is not None and self.backbone is not None
+        assert train is not None and train.photos is not None
         found: Variables = {}
         if settings.distil:
             texts = list(dict.fromkeys(train.corpus.replies()))
@@ -166,13 +166,6 @@ class SentenceRetrieval(Retrieval):
         if train.photos.present.sum() >= _ENOUGH_PHOTOS:
             pooled = train.photos.rows[np.flatnonzero(train.photos.present)[:10_000]]
             found["centre"] = photo_text.unit_rows(pooled).mean(axis=0)
-        elif settings.calibrate_on:
-            from imagechat_jax.tasks.photo_calibration import calibrate
-
-            found["centre"], weight = calibrate(
-                scorer, {**fitted, **found}, self.backbone, settings
-            )
-            found["weights"] = np.array([*fitted["weights"][:2], weight], np.float32)
         return found
 
     def _photo_vectors(self, variables: Variables, turns: Turns) -> np.ndarray:
