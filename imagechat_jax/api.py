@@ -1,6 +1,6 @@
 """The functions behind the commands. Heavy layers are imported when they are first needed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,15 @@ def evaluate(
     ranker: PathLike | None = None,
     decoding: Mapping[str, Any] | None = None,
     predictions: PathLike | None = None,
+    parts: Sequence[str] = (),
+    narration: Mapping[str, Any] | None = None,
+    narratives: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Returns a model's scores on a split, as percentages. See `imagechat evaluate --help`."""
+    """Returns a model's scores on a split, as percentages. See `imagechat evaluate --help`.
+
+    `decoding` and `narration` replace fields of those sections of the model's config.
+    """
+    from imagechat_jax.narrative import evaluation as narrative
     from imagechat_jax.tasks.base import Request
     from imagechat_jax.training import evaluation
     from imagechat_jax.training.model_folder import ModelFolder
@@ -55,7 +62,6 @@ def evaluate(
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
     if predictions and Path(predictions).is_dir():
         raise UserError(f"{predictions} is a folder. Name a file for the predictions.")
-    folder = ModelFolder(model or "starter:retrieval")
     request = Request(
         shuffle=shuffle or "",
         limit=limit,
@@ -67,6 +73,14 @@ def evaluate(
     changes = {"source": source, "images": images, "missing_photos": missing_photos}
     data = {name: str(value) for name, value in changes.items() if value}
     split = "valid" if split == "val" else split
+    wanted = narrative.Wanted(split, data, request, parts, narration or {}, str(narratives or ""))
+    if narratives and not model:
+        return narrative.evaluate_file(wanted)
+    folder = ModelFolder(model or "starter:retrieval")
+    if "parts" in folder.config:
+        return narrative.evaluate(folder.path, wanted)
+    if parts or narration or narratives:
+        raise UserError("--parts and --narratives are for narrative models. Give one as --model.")
     part = folder.only_part()
     return evaluation.evaluate(part, split, evaluation.data_config(part, data), request)
 

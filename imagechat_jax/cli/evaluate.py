@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from imagechat_jax import api
-from imagechat_jax.cli import common, decoding_flags, scores
+from imagechat_jax.cli import common, decoding_flags, host_flags, scores
 
 _TEXT_FLAGS = {
     "model": "A model folder. The default is the retrieval starter.",
@@ -18,7 +18,8 @@ _TEXT_FLAGS = {
     "shuffle": "photo, style or history: deal it anew, to see whether the model uses it.",
     "judge": "A retrieval model that scores the relevance of generated replies.",
     "ranker": "A retrieval model that picks among a generator's samples.",
-    "predictions": "A file to write the model's outputs to.",
+    "predictions": "A file to write the model's outputs to. For answers, the VQA server's format.",
+    "narratives": "A file of another system's narratives, to score alone or beside --model.",
 }
 
 
@@ -27,15 +28,21 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
         flags.DEFINE_string(name, None, summary, flag_values=values)
     flags.DEFINE_string("split", "test", "train, valid or test.", flag_values=values)
     flags.DEFINE_integer("limit", 0, "Score a seeded sample of this size.", 0, flag_values=values)
+    flags.DEFINE_list(
+        "parts", [], "Of a narrative model, score only these, as in answers,narration.", values
+    )
     decoding_flags.define(values)
+    host_flags.define(values)
 
 
+@host_flags.on_all_hosts
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
     result = api.evaluate(
         **{name: values[name].value for name in _TEXT_FLAGS},
         split=values.split,
         limit=values.limit,
+        parts=values.parts,
         decoding=decoding_flags.given(values),
     )
     return common.Output(result, scores.report(result))

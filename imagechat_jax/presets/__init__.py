@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from imagechat_jax.errors import UserError
 from imagechat_jax.presets import checks
 
-NAMES = ("retrieval", "generative", "pretrain", "finetune")
+NAMES = ("retrieval", "generative", "narrative", "pretrain", "finetune")
 
 
 def load(spec: str) -> ConfigDict:

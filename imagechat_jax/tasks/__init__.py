@@ -11,6 +11,12 @@ _CLASSES = {
     "sentence_retrieval": "sentence_retrieval.SentenceRetrieval",
     "generative": "generative.Generative",
     "pretrain": "pretrain.Pretrain",
+    "regions": "narrative.regions.Regions",
+    "describing": "narrative.describing.Describing",
+    "answers": "narrative.answers.Answers",
+    "attention": "narrative.attention.Attention",
+    "mentions": "narrative.mentions.Mentions",
+    "preference": "narrative.preference.Preference",
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from ml_collections import ConfigDict
 
+from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.errors import UserError
 from imagechat_jax.tasks.base import Request, Scores, Trained
 from imagechat_jax.training.model_folder import photo_digests
@@ -25,9 +26,17 @@ def data_config(part: Trained, changes: Mapping[str, str]) -> ConfigDict:
 
 
 def evaluate(part: Trained, split: str, data: ConfigDict, request: Request) -> Scores:
-    examples = part.task.examples(split, data)
-    if examples is None:
-        raise UserError(f"{data.source} has no {split} split. Choose another with --split.")
+    """Scores a model of dialogues."""
+    if (scores := score(part, split, data, request)) is None:
+        present = ", ".join(DialogueFolder(data.source, data.images).splits)
+        raise UserError(f"{data.source} has no {split} split. Choose with --split: {present}.")
+    return {"split": split, **scores}
+
+
+def score(part: Trained, split: str, data: ConfigDict, request: Request) -> Scores | None:
+    """Returns None if the data has no such split for this part."""
+    if (examples := part.task.examples(split, data)) is None:
+        return None
     trained_on = () if part.photo_digests is None else part.photo_digests
     seen = int(np.isin(photo_digests(examples.photo_ids), trained_on).sum())
     if seen:
@@ -37,4 +46,4 @@ def evaluate(part: Trained, split: str, data: ConfigDict, request: Request) -> S
             f"{len(examples.photo_ids):,}",
         )
     scores = part.task.evaluate(part.variables, examples, request)
-    return {"split": split, **scores, "trained_on_images": seen}
+    return {**scores, "trained_on_images": seen}

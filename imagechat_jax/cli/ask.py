@@ -1,0 +1,25 @@
+"""Usage: imagechat ask PHOTO --question=TEXT [--model=DIR]
+
+Answers a question about a photo, and says how likely the answer is to be right.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+from absl import flags
+
+from imagechat_jax.cli import common
+
+
+def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
+    flags.DEFINE_string("model", None, "A model folder. The default is the starter.", values)
+    flags.DEFINE_string("question", None, "A question in English, in quotes.", values)
+
+
+def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    (photo,) = common.positional(arguments, "PHOTO")
+    question = common.required(values, "question")
+    from imagechat_jax.narrative.narrator import Narrator
+
+    found = Narrator(values.model).ask(photo, question)
+    return common.Output(dataclasses.asdict(found), f"{found.answer} ({found.probability:.0%})")

@@ -1,0 +1,78 @@
+"""Usage: imagechat narrate PHOTO [--model=DIR] [--question=TEXT --answer=TEXT] [--interactive]
+                        [--profile=FILE] [--figure=PNG]
+
+Tells a short narrative about a photo. Your answer to a question turns it to what interests you.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from imagechat_jax import storage
+from imagechat_jax.cli import common
+from imagechat_jax.errors import UserError
+from imagechat_jax.narrative.profile import Profile
+from imagechat_jax.narrative.results import Question
+
+_TEXT_FLAGS = {
+    "model": "A model folder. The default is the narrative starter.",
+    "question": "A question about the photo, which --answer answers.",
+    "answer": "Your answer. The narrative is then about the part of the photo that it points to.",
+    "profile": "A file of your choices. An answer is added to it; without one, it leads the story.",
+    "figure": "A .png or .jpg file to draw the regions and their sentences in.",
+    "baseline": "captions, stories, narratives, no_question or random_match: narrate as it does.",
+}
+
+
+def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
+    for name, summary in _TEXT_FLAGS.items():
+        flags.DEFINE_string(name, None, summary, values)
+    flags.DEFINE_bool("interactive", False, "Put a question to you first.", values)
+
+
+def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    (photo,) = common.positional(arguments, "PHOTO")
+    question, answer = values.question, values.answer
+    if values.interactive and (question or answer):
+        raise UserError("--interactive asks its own question. Leave out --question and --answer.")
+    figure = _figure_path(values.figure, photo) if values.figure else None
+    is_stored = values.profile and Path(values.profile).expanduser().exists()
+    if values.profile and not (is_stored or answer or values.interactive):
+        raise UserError(f"{values.profile} does not exist. Start it with --interactive.")
+    profile = Profile.load(values.profile) if is_stored else Profile()
+
+    from imagechat_jax.narrative.figure import draw
+    from imagechat_jax.narrative.narrator import Narrator
+
+    narrator = Narrator(values.model, baseline=values.baseline)
+    if values.interactive:
+        question, answer = _put(narrator.question(photo))
+    narrative = narrator.narrate(photo, question, answer, profile)
+    if values.profile and answer:
+        narrator.remember(profile, photo, question, answer).save(values.profile)
+    if figure:
+        with storage.atomic(figure) as scratch:
+            draw(photo, narrative).save(scratch)
+    data = dataclasses.asdict(narrative) | {"text": narrative.text}
+    return common.Output(data, narrative.text or "The model recognises too little to tell of.")
+
+
+def _figure_path(name: str, photo: str) -> Path:
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg") or path.is_dir():
+        raise UserError(f"--figure is {name}. Name a file that ends in .png or .jpg.")
+    if path.exists() and path.samefile(photo):
+        raise UserError(f"--figure would overwrite the photo, {photo}. Name another file.")
+    return path
+
+
+def _put(question: Question) -> tuple[str | None, str | None]:
+    """Returns the question and the typed answer, or neither after an empty line."""
+    numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    print(
+        question.text, *(f"  {number}. {choice}" for number, choice in numbered.items()), sep="\n"
+    )
+    typed = common.ask("A number, an answer of your own, or nothing to skip: ")
+    return (question.text, numbered.get(typed, typed)) if typed else (None, None)

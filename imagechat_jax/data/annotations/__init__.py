@@ -1,0 +1,1 @@
+"""Photos with questions, answers, boxes, captions, stories, narratives and users' choices."""

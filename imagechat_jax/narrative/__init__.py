@@ -1,0 +1,1 @@
+"""A trained narrative model put to use."""

@@ -1,0 +1,1 @@
+"""The learned parts of the narrative model, each a task of the one trainer."""

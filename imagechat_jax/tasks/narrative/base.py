@@ -1,0 +1,178 @@
+"""What the narrative tasks share: annotated photos, their features and a vocabulary."""
+
+import abc
+import dataclasses
+import functools
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from imagechat_jax import storage
+from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder
+from imagechat_jax.data.records import Record
+from imagechat_jax.errors import UserError
+from imagechat_jax.features import backbones, sentences
+from imagechat_jax.features.photos import extract
+from imagechat_jax.features.sights import Sight
+from imagechat_jax.models.narrative.encoders import PhotoSettings, TextSizes
+from imagechat_jax.tasks import inheritance
+from imagechat_jax.tasks.base import Task, Trained, Variables
+from imagechat_jax.tasks.examples import Column, Examples, Lookup
+from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """One split's records. `index` gives each one's place among the distinct `photos`."""
+
+    records: list[Record]
+    photos: list[str]
+    paths: list[Path | None]
+    index: np.ndarray
+    key: str
+    missing_images: int
+
+    @classmethod
+    def of(
+        cls, records: list[Record], folder: AnnotatedFolder, key: str, missing_photos: str
+    ) -> "Split":
+        named = sorted({record["photo"] for record in records})
+        paths = dict(zip(named, folder.find_photos(named), strict=True))
+        if missing := [photo for photo in named if not paths[photo]]:
+            told = f"{len(missing):,} of {len(named):,} photos, such as {missing[0]}, are missing"
+            if missing_photos == "refuse" or len(missing) == len(named):
+                raise UserError(
+                    f"{told}. Put them in {folder.path / 'images'}, or name their folder."
+                )
+            _log.warning(
+                "%s. They are %s.", told, "masked" if missing_photos == "mask" else "skipped"
+            )
+        photos = [photo for photo in named if paths[photo] or missing_photos == "mask"]
+        places = {photo: n for n, photo in enumerate(photos)}
+        kept = [record for record in records if record["photo"] in places]
+        index = np.array([places[record["photo"]] for record in kept], np.int32)
+        key = storage.digest(key, missing)
+        return cls(kept, photos, [paths[photo] for photo in photos], index, key, len(missing))
+
+    def __getitem__(self, field: str) -> list[Any]:
+        return [record[field] for record in self.records]
+
+    def examples(self, columns: Mapping[str, Column], info: Any = None) -> Examples:
+        return Examples(columns, key=self.key, photo_ids=self.photos, info=info or self)
+
+
+class PhotoTask(Task):
+    """A task on the records of the kinds that `config.reads` lists."""
+
+    can_mask_photos = True
+
+    @classmethod
+    def prepare(
+        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
+    ) -> Self:
+        train = cls.load(config, "train", config.data)
+        if train is None:
+            wanted = " or ".join(FORMATS[kind].example for kind in config.reads)
+            raise UserError(
+                f"{config.data.source} has no training data for {config.task}. Add a file such "
+                f"as {wanted}, or leave the part out of config.parts."
+            )
+        described = [
+            backbones.load(config.backbone.name, "whole", size).describe()
+            for size in config.image_sizes
+        ]
+        if parent:  # Its weights belong with its words, labels and axes.
+            inheritance.check_backbone(parent.task.assets["backbones"][0], described[0])
+            return cls(config, {**parent.task.assets, "data": train.key})
+        assets = {"backbones": described, "data": train.key}
+        return cls(config, assets | cls(config, assets).draw_assets(train))
+
+    @classmethod
+    def load(cls, config: ConfigDict, split: str, data: ConfigDict) -> Split | None:
+        folder = AnnotatedFolder(data.source, data.images)
+        if not (records := cls.read(config, folder, split)):
+            return None
+        is_unmaskable = data.missing_photos == "mask" and not cls.can_mask_photos
+        policy = "skip" if is_unmaskable else data.missing_photos
+        return Split.of(records, folder, storage.digest(records), policy)
+
+    @classmethod
+    def read(cls, config: ConfigDict, folder: AnnotatedFolder, split: str) -> list[Record]:
+        return folder.read(config.reads, split)
+
+    @abc.abstractmethod
+    def draw_assets(self, train: Split) -> dict[str, Any]:
+        """Returns the assets that come from the training data. The backbones are there already."""
+
+    @abc.abstractmethod
+    def examples_of(self, split: Split) -> Examples: ...
+
+    def examples(self, split: str, data: ConfigDict) -> Examples | None:
+        loaded = self.load(self.config, split, data)
+        return None if loaded is None else self.examples_of(loaded)
+
+    @functools.cached_property
+    def backbones(self) -> list[backbones.Backbone]:
+        """One for each of `config.image_sizes`."""
+        return [backbones.reopen(described) for described in self.assets["backbones"]]
+
+    @property
+    def map_names(self) -> list[str]:
+        """The backbone's maps that this task reads."""
+        return sorted({v for name, v in self.config.model.items() if name.endswith("map")})
+
+    def shape_of(self, output: str, scale: int = 0) -> tuple[int, ...]:
+        shapes = self.assets["backbones"][scale]["shapes"]
+        if output not in shapes:
+            raise UserError(f"The backbone has no {output!r} map. Use {', '.join(shapes)}.")
+        return tuple(shapes[output])
+
+    def pooled(self, split: Split) -> Lookup:
+        return Lookup(extract(self.backbones[0], split.paths).arrays["pooled"], split.index)
+
+    def pooled_of(self, sights: Iterable[Sight]) -> np.ndarray:
+        return np.stack([sight.features(self.backbones[0], "pooled") for sight in sights])
+
+    def photo_settings(self) -> PhotoSettings:
+        return PhotoSettings(**self.config.model.photo)
+
+    def text_sizes(self) -> TextSizes:
+        return TextSizes(**self.config.model.text)
+
+    def draw_vocabulary(self, texts: Iterable[str], always: Iterable[str] = ()) -> dict[str, Any]:
+        least = self.config.text.min_count
+        words = Vocabulary.build(Tokenizer(), map(_unended, texts), least, always)
+        return {"vocabulary": words.to_json()}
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_json(self.assets["vocabulary"])
+
+    def tokens(self, texts: Iterable[str]) -> np.ndarray:
+        return self.vocabulary.encode(list(map(_unended, texts)), self.config.text.max_tokens)
+
+    def blank_tokens(self, *rows: int) -> np.ndarray:
+        return np.ones((*rows, self.config.text.max_tokens), np.int32)
+
+    def blank_photos(self, *rows: int) -> np.ndarray:
+        return np.ones((*rows, *self.shape_of("pooled")), np.float32)
+
+    def label_vectors(self, labels: Sequence[str]) -> Variables:
+        """Returns the `labels` collection of a module whose `zero_shot` scores these labels."""
+        if not self.backbones[0].siglip_sizes:
+            raise UserError("model.zero_shot needs SigLIP as the backbone. Turn it off.")
+        tower = sentences.open_encoder(self.backbones[0].name)
+        vectors = tower.encode([f"a photo of {label}." for label in labels])
+        return {"zero_shot": {"vectors": np.array(vectors)}}
+
+
+def _unended(text: str) -> str:
+    """The closing mark says nothing and costs a step."""
+    return re.sub(r"[\s?./]{1,8}$", "", text)

@@ -1,0 +1,49 @@
+"""Running a narrative task's network on some rows, and summing up its scores."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from imagechat_jax.metrics import ranking
+from imagechat_jax.tasks.base import Scores, Variables
+from imagechat_jax.tasks.examples import Column, Examples, Lookup, predict
+
+
+def infer(
+    function: Callable[..., Any],
+    variables: Variables,
+    columns: Mapping[str, np.ndarray],
+    size: int,
+    *static: Any,
+) -> Any:
+    """Like `predict`, in batches of exactly `size`, so that any number of rows compiles once."""
+    count = len(next(iter(columns.values())))
+    rows = np.arange(max(count, size)) % count
+    padded = Examples({name: column[rows] for name, column in columns.items()})
+    return jax.tree.map(lambda x: x[:count], predict(function, variables, padded, size, static))
+
+
+def mean_score(name: str, values: Any, groups: Any = None) -> Scores:
+    """Returns the mean of values from 0 to 1 as a percentage, with its interval if it has one."""
+    mean, interval = ranking.mean_interval(100 * np.asarray(values, float), groups)
+    return {name: mean} | ({f"{name}_interval": interval} if np.isfinite(interval).all() else {})
+
+
+def shuffled(column: Column) -> Lookup:
+    """Gives each record the photo of another."""
+    assert isinstance(column, Lookup)
+    return Lookup(column.table, np.random.RandomState(0).permutation(column.index))
+
+
+def taken(examples: Examples, rows: np.ndarray) -> Examples:
+    """Returns these rows alone, without their `info`."""
+    return Examples(
+        {
+            name: Lookup(column.table, column.index[rows])
+            if isinstance(column, Lookup)
+            else column[rows]
+            for name, column in examples.columns.items()
+        }
+    )

@@ -1,0 +1,21 @@
+"""The words of a sentence that say what it is about."""
+
+import re
+
+_EMPTY = """a about above across after against all along also an and another any anyone anything
+    are around as at be because been behind being below beside between both but by can could did do
+    does doing down during each for from front had has have having he her here hers him his how i
+    if in inside into is it its just like many may me might more most much my near next no not of
+    off on one onto or other others our out over s several she should side so some someone something
+    t than that the their them there these they this those through to together top two three four
+    under up us very was we were what when where which while who whose why will with would yes you
+    your appear appears image kind look looking looks photo photograph pic picture pictured scene
+    see seen shown showing sort taken type view visible"""
+_EMPTY_WORDS = frozenset(_EMPTY.split())
+# Either word alone would name something else.
+_WORD = re.compile(r"hot dogs?|teddy bears?|living room|[^\W\d_]+")
+
+
+def topic_words(text: str) -> list[str]:
+    """Returns them in lower case and in order."""
+    return [word for word in _WORD.findall(text.lower()) if word not in _EMPTY_WORDS]
