@@ -92,6 +92,10 @@ class SentenceEncoder:
                     store.add([todo[row] for row in rows], np.concatenate(vectors))
         return store.gather(keys)
 
+    def encode_unstored(self, texts: Sequence[str]) -> np.ndarray:
+        """Like `encode`, for the many passing texts that a model writes itself."""
+        return np.concatenate(list(self._compute(self.tokens(texts))))
+
     def _encode_one(self, text: str) -> np.ndarray:
         module, variables = self.network
         return np.asarray(_run(module, variables, self.tokens([text])))[0]
