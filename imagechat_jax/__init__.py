@@ -15,6 +15,7 @@ _HOMES = {
     "Profile": "narrative.profile",
     "Reply": "chat.chatbot",
     "StatementError": "errors",
+    "SweepRow": "sweeps.rows",
     "UserError": "errors",
     "download": "data.download",
     "evaluate": "api",

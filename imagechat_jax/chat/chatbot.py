@@ -105,12 +105,11 @@ class Chatbot:
             images.clear()  # The cache keeps features, and must not keep whole photos alive.
 
     def _style(self, name: str) -> str:
-        if not name.strip():
-            return ""
-        name = self._task.styles.names[self._task.styles.index(name)]
-        if self._task.config.inputs.style and name not in self.styles:
+        name = name.strip() and self._task.styles.names[self._task.styles.index(name)]
+        if self._task.config.inputs.style and name not in self.styles and (name or self.styles):
             known = ", ".join(self.styles[:8]) + (", ..." if len(self.styles) > 8 else "")
-            self._warn_once(f"This model saw no example of {name}. It knows: {known or 'none'}")
+            lack = f"This model saw no example of {name}" if name else "No style was given"
+            self._warn_once(f"{lack}. The model knows: {known or 'none'}")
         return name
 
     def _pick(self, ranked: Iterable[str], history: Sequence[str]) -> Reply:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from imagechat_jax.chat.index import Index, best_first
-from imagechat_jax.data.replies import ANY_TURN
+from imagechat_jax.chat.index import Index
 from imagechat_jax.errors import UserError
 from imagechat_jax.tasks import reply_scores
 from imagechat_jax.tasks.base import Trained
@@ -26,19 +25,14 @@ class Chooser:
     def __init__(self, model: Trained, folder: Path) -> None:
         self._task, self._variables = as_retrieval(model, "The model"), model.variables
         self._index = Index.load(folder, model.checksum)
-        self._turns = np.array([reply.turn for reply in self._index.replies])
 
     def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
         """Yields all replies, best first: those fit for this turn, then the rest."""
         context = self._task.context_vectors(self._variables, turn_for(self._task))[0]
-        scores = self._index.vectors @ context
-        if self._index.style_bonus and style:
-            scores += self._index.style_bonus * (self._styles == self._task.styles.find(style))
-        # Any later turn can follow any other, but only an opener can open.
-        fits = (self._turns == ANY_TURN) | ((self._turns == 1) == (turn == 1))
-        for pool in (fits, ~fits):
-            for place in best_first(np.where(pool, scores, -np.inf)):
-                yield self._index.replies[place].text
+        has_bonus = self._index.style_bonus and style
+        in_style = self._styles == self._task.styles.find(style) if has_bonus else None
+        for place in self._index.search(context, turn, in_style):
+            yield self._index.replies[place].text
 
     @functools.cached_property
     def _styles(self) -> np.ndarray:

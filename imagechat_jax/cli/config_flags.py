@@ -27,6 +27,8 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     config = presets.load(spec.value)
     known = _field_names(config)
     for argument in argv:
+        if re.match(r"--config\.(\w+\.)?task\b", argument):
+            raise UserError("The task comes with its config. Choose another --config.")
         if (field := re.match(r"--(?:no)?config\.([^=]*)", argument)) and field[1] not in known:
             nearest = difflib.get_close_matches(field[1], known, cutoff=0.3)
             raise UserError(f"The config has no field {field[1]}. Nearest: {', '.join(nearest)}.")
@@ -46,7 +48,7 @@ class _Loaded(flags.Flag):
         self._config = config
 
     def parse(self, argument: str) -> None:
-        self.value = self._config
+        self.value, self.spec = self._config, argument
 
 
 def _field_names(config: ConfigDict) -> list[str]:

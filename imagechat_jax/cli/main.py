@@ -6,12 +6,13 @@ import json
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from absl import flags
 
-from imagechat_jax import storage
+from imagechat_jax import __version__, storage
 from imagechat_jax.errors import UserError
 
 COMMANDS = {
@@ -37,6 +38,8 @@ def main() -> NoReturn:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    warnings.filterwarnings("ignore", module="PIL")  # We have our own limit on pixels.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
 
 
@@ -46,9 +49,15 @@ def run(argv: Sequence[str]) -> int:
         lines = [f"  {name:<10}{summary}" for name, summary in COMMANDS.items()]
         print("Usage: imagechat COMMAND [--help]\n", *lines, sep="\n")
         return 0
+    if argv[0] == "--version":
+        print(__version__)
+        return 0
     try:
         return _run_command(argv)
-    except (UserError, flags.Error, OSError) as error:
+    except flags.Error as error:
+        print(f"imagechat: {error}\nSee `imagechat {argv[0]} --help`.", file=sys.stderr)
+        return 2
+    except (UserError, OSError) as error:
         print(f"imagechat: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -71,8 +80,7 @@ def _run_command(argv: Sequence[str]) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # A config file runs here, and may print.
         command.define(values, argv)
     if {"-h", "--help"} & set(argv):
-        options = [f"  --{name}\n      {values[name].help}" for name in sorted(values)]
-        print(command.__doc__, *options, sep="\n")
+        print(command.__doc__, *(_help(values[name]) for name in sorted(values)), sep="\n")
         return 0
     arguments = values(list(argv))[1:]
     if values.cache_dir:
@@ -83,3 +91,9 @@ def _run_command(argv: Sequence[str]) -> int:
     if values.json or output.text:
         print(json.dumps(output.data) if values.json else output.text)
     return int(output.status)
+
+
+def _help(flag: flags.Flag) -> str:
+    summary = flag.help.partition(";\n")[0]  # absl adds a line of its own to a repeated flag.
+    default = f" (default: {flag.default})" if flag.default else ""
+    return f"  --{flag.name}\n      {summary}{default}"

@@ -1,9 +1,11 @@
 """Named configs. Each module has `get_config(variant)`, like any ml-collections file."""
 
+import contextlib
 import copy
 import importlib
 import runpy
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -30,11 +32,18 @@ def load(spec: str) -> ConfigDict:
 
 
 def _from_file(name: str, variant: str) -> object:
-    try:
+    with running(name):
         get_config = runpy.run_path(name).get("get_config")
         if not callable(get_config):
             raise UserError(f"{name} defines no get_config(). Add one that returns a ConfigDict.")
         return get_config(variant) if variant else get_config()
+
+
+@contextlib.contextmanager
+def running(name: str) -> Iterator[None]:
+    """Turns an error in a user's config file into a message that names its line."""
+    try:
+        yield
     except UserError:
         raise
     except Exception as error:  # The file is the user's own code, and may raise anything.

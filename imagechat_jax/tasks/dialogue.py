@@ -17,7 +17,7 @@ from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, sentences
+from imagechat_jax.features import backbones, imported, sentences
 from imagechat_jax.features.photos import extract
 from imagechat_jax.models.inputs import PhotoEncoder
 from imagechat_jax.tasks import inheritance
@@ -85,7 +85,13 @@ class DialogueTask(Task):
         styles = styles.extended(folder.listed_styles()).extended(corpus.styles)
         trained = {styles.index(name) for name in corpus.styles}
         vocabulary = cls._vocabulary(config, corpus, [styles.names[n] for n in trained])
-        has_photos = config.inputs.photo and any(folder.find_photos(corpus.photos))
+        has_photos = config.inputs.photo and (
+            any(folder.find_photos(corpus.photos))
+            or (
+                config.backbone.tuning == "frozen"
+                and imported.covers_any(config.backbone.name, corpus.photos)
+            )
+        )
         has_photos = bool(has_photos or (base and base.assets["trained_on_photos"]))
         assets = {
             "vocabulary": (base.vocabulary.extended(vocabulary) if base else vocabulary).to_json(),
@@ -161,22 +167,26 @@ class DialogueTask(Task):
         if split not in folder.splits:
             return None
         corpus = corpora.load(folder, split, self.config.text.history_turns)
-        unknown = [name for name in corpus.styles if self.styles.find(name) is None]
+        trained = set(self.assets["trained_styles"])
+        unknown = [name for name in corpus.styles if self.styles.find(name) not in trained]
         if unknown and self.config.inputs.style:
-            _log.warning("Styles in %s that the model lacks: %s.", split, ", ".join(unknown))
+            told = "The model saw no example of %d of the styles in %s, such as %s."
+            _log.warning(told, len(unknown), split, ", ".join(unknown[:5]))
         turns = self.look_at(corpus, folder.find_photos(corpus.photos))
+        if self.backbone is None and self.config.inputs.photo and any(turns.paths):
+            _log.warning("This model was trained without photos, so it ignores those in %s.", split)
         return _apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}")
 
     def look_at(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
         """Returns the turns with this model's view of their photos."""
         if self.backbone is None:
             return Turns(corpus, None, paths)
-        features = extract(self.backbone, paths)
-        rows: Column = features.arrays["pooled"]
-        if self._tunes_backbone:
-            found = [path if ok else None for path, ok in zip(paths, features.present, strict=True)]
-            rows = Pixels(found, self.backbone.view)
-        return Turns(corpus, Photos(rows, features.present), paths)
+        if not self._tunes_backbone:
+            photos = Photos(*imported.pooled(self.backbone, corpus.photos, paths))
+            return Turns(corpus, photos, paths)
+        present = extract(self.backbone, paths).present
+        found = [path if ok else None for path, ok in zip(paths, present, strict=True)]
+        return Turns(corpus, Photos(Pixels(found, self.backbone.view), present), paths)
 
     def one_turn(self, photos: Photos | None, style: str, history: Sequence[str]) -> Turns:
         """Returns the next turn of a conversation, for a photo from `see`."""
@@ -267,8 +277,10 @@ class DialogueTask(Task):
 
 
 def missing_photos(turns: Turns) -> int:
-    """Counts the photos that the data names and the model would have looked at, but lacked."""
-    return 0 if turns.photos is None else int((~turns.photos.present).sum())
+    """Counts the photos that the data names but lacks."""
+    if turns.photos is None:
+        return sum(path is None for path in turns.paths)
+    return int((~turns.photos.present).sum())
 
 
 def _apply_policy(turns: Turns, policy: str, what: str) -> Turns:
@@ -280,7 +292,8 @@ def _apply_policy(turns: Turns, policy: str, what: str) -> Turns:
     if policy == "refuse" or (policy == "skip" and is_missing.all()):
         raise UserError(
             f"{count}, such as {corpus.photos[corpus.photo[is_missing][0]]}. Fetch them, "
-            "or let them be masked with missing_photos=mask."
+            "or mask them: --config.data.missing_photos=mask in train, --missing_photos=mask "
+            "in evaluate."
         )
     fate = "skipped" if policy == "skip" else "masked"
     _log.warning("%s, and are %s in %s turns.", count, fate, f"{is_missing.sum():,}")
