@@ -1,6 +1,6 @@
 """imagechat validate DIR
 
-Checks a folder of dialogues, lists every problem and prints statistics for each turn.
+Checks a folder of dialogues or annotations, lists every problem and prints statistics.
 The exit status is 2 if there are errors, and 0 if there are only warnings.
 """
 
@@ -27,9 +27,18 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     (source,) = common.positional(arguments, "DIR")
     result = validate(source, values.images, decode_photos=values.decode_photos)
     parts = [_split_text(split, summary) for split, summary in result["splits"].items()]
+    parts.append("\n".join(_annotations_text(*item) for item in result["annotations"].items()))
     parts.append("\n".join(f"{p['severity']}: {Problem(**p)}" for p in result["problems"]))
     parts.append(f"Errors: {result['errors']:,}. Warnings: {result['warnings']:,}.")
     return common.Output(result, "\n\n".join(filter(None, parts)), 2 if result["errors"] else 0)
+
+
+def _annotations_text(split: str, summary: dict[str, Any]) -> str:
+    records = ", ".join(f"{count:,} {kind}" for kind, count in summary["records"].items())
+    return (
+        f"{split}: {summary['images']:,} photos ({summary['missing_images']:,} missing); "
+        f"records: {records}"
+    )
 
 
 def _split_text(split: str, summary: dict[str, Any]) -> str:

@@ -2,13 +2,15 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imagechat_jax.data import text_files
 from imagechat_jax.data.problems import Problem, RecordError, Report
 
-_SEPARATORS = ",;\t|"
+# The tab is first, so that the commas in a table of one column stay in its text.
+_SEPARATORS = "\t,;|"
 _HEADER_LINES = 20
 
 
@@ -25,6 +27,9 @@ def read_csv_records(
         start = 1
         try:
             header_line, separator, names = _find_header(lines, columns)
+            if header_line > 1:
+                message = "This is the header, so the lines above it are not read."
+                report(Problem(path, f"line {header_line}", message, "warning"))
             # Strict, or else an unclosed quote swallows the following rows.
             rows = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
             while True:
@@ -37,8 +42,10 @@ def read_csv_records(
                     message = f"This is not valid CSV ({error}). Check the row's quotation marks."
                     report(Problem(path, f"line {start}", message))
                     continue
-                if not any(cells) or list(map(_column_name, cells[: len(names)])) == names:
-                    continue  # Joined files repeat their header.
+                # Joined files repeat their header, but a lone word may well be meant.
+                is_header = len(names) > 1 and list(map(_column_name, cells[: len(names)])) == names
+                if is_header or not any(cells):
+                    continue
                 if any(cells[len(names) :]) or set(columns) - set(names[: len(cells)]):
                     message = (
                         f"The row has {len(cells)} cells and the header {len(names)}. Add any "
@@ -50,6 +57,15 @@ def read_csv_records(
                     yield f"line {start}", dict(zip(names, padded, strict=False))
         except RecordError as error:
             report(Problem(path, f"line {start}", str(error)))
+
+
+def identifier(cell: str) -> str:
+    """Returns an id that a spreadsheet may have taken for a number: "12.0" is "12"."""
+    if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+", cell):
+        raise RecordError(
+            f"The id {cell} was rounded by a spreadsheet. Import that column as text."
+        )
+    return whole[1] if (whole := re.fullmatch(r"(\d+)[.,]0+", cell)) else cell
 
 
 def _column_name(cell: str) -> str:

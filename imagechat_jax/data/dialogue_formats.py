@@ -2,18 +2,20 @@
 
 import dataclasses
 import json
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from imagechat_jax.data import photo_folders, text_files
-from imagechat_jax.data.csv_records import read_csv_records
+from imagechat_jax.data.csv_records import identifier, read_csv_records
 from imagechat_jax.data.json_records import read_json_records
-from imagechat_jax.data.problems import Problem, Report
+from imagechat_jax.data.problems import Problem, RecordError, Report
 
 MAX_TEXT_CHARACTERS = 10_000
 MAX_NAME_CHARACTERS = 1_000
 MAX_TURNS = 1_000
+MAX_LISTED_TEXTS = 5_000  # Every turn's row is padded to its split's longest list.
 
 _IGC_COLUMNS = ("id", "context", "question", "response")
 _KEYS = {"image", "image_hash", "dialog", "candidates", "personality", "comment"}
@@ -40,7 +42,7 @@ def parse_file(path: Path, report: Report) -> Iterator[tuple[str, Dialogue]]:
 
     def note(problem: Problem) -> None:
         nonlocal silent
-        silent = False
+        silent = silent and problem.severity != "error"
         report(problem)
 
     records = (
@@ -81,6 +83,10 @@ class _Fields:
         self.errors.append(f"{what} is {shown}. Make it {expected}.")
 
     def text(self, value: Any, what: str, limit: int = MAX_TEXT_CHARACTERS) -> str:
+        """Returns it with accents in one form, so that texts that look equal are equal."""
+        return unicodedata.normalize("NFC", self._string(value, what, limit))
+
+    def _string(self, value: Any, what: str, limit: int) -> str:
         if not isinstance(value, str):
             self.wrong(what, value, "text in quotation marks")
         elif len(value) > limit:
@@ -94,6 +100,9 @@ class _Fields:
     def texts(self, value: Any, what: str) -> tuple[str, ...]:
         if not isinstance(value, list):
             self.wrong(what, value, "a list of texts")
+            return ()
+        if len(value) > MAX_LISTED_TEXTS:
+            self.errors.append(f"{what}: there are over {MAX_LISTED_TEXTS:,}. Keep fewer.")
             return ()
         each = f"An item of {what[0].lower()}{what[1:]}"
         known = len(self.errors)
@@ -114,7 +123,7 @@ class _Fields:
         if value is None:
             return ""
         value = str(value) if type(value) is int else value
-        name = self.text(value, "The photo's name", MAX_NAME_CHARACTERS).replace("\\", "/")
+        name = self._string(value, "The photo's name", MAX_NAME_CHARACTERS).replace("\\", "/")
         if name and not photo_folders.stays_inside(name):
             self.wrong("The photo's path", name, "a path within the data or photo folder")
         return name
@@ -197,4 +206,9 @@ def _igc(row: dict[str, str], fields: _Fields) -> Dialogue:
     texts = tuple(fields.utterance(row[name], i) for i, name in enumerate(_IGC_COLUMNS[1:], 1))
     others = fields.texts(row.get("multiref_responses", "").split("***"), "multiref_responses")
     references = tuple(text for text in others if text and text != texts[-1])
-    return Dialogue(fields.photo(row["id"]), ("",) * 3, texts, (), references, first_target=2)
+    photo = ""
+    try:
+        photo = fields.photo(identifier(row["id"]))
+    except RecordError as error:
+        fields.errors.append(str(error))
+    return Dialogue(photo, ("",) * 3, texts, (), references, first_target=2)

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imagechat_jax import storage
-from imagechat_jax.data import photo_folders, records, synthetic, text_files
+from imagechat_jax.data import photo_folders, records, style_lists, synthetic, text_files
 from imagechat_jax.data.dialogue_formats import Dialogue, format_name, parse_file
-from imagechat_jax.data.json_records import read_json_records
 from imagechat_jax.data.problems import Problem, Report, refuse
 from imagechat_jax.errors import UserError
 
@@ -18,11 +17,9 @@ __all__ = ["SPLITS", "Dialogue", "DialogueFolder", "read_dialogue_file"]
 
 SPLITS = ("train", "valid", "test")
 
-_SPLIT_FILE = re.compile(
+SPLIT_FILE = re.compile(
     r"(?:(train|valid|val|test)\.jsonl?|igc_crowd_(val|test)\.csv)(?:\.gz)?", re.IGNORECASE
 )
-# ParlAI passes over the lines of personalities.txt that hold this word.
-_STYLE_HEADING = "Trait"
 _VERSION = 1
 _FIELDS: dict[str, records.Kind] = {
     "photo": "text",
@@ -67,7 +64,7 @@ class DialogueFolder:
         )
         self._files: dict[str, list[Path]] = {}
         for path in sorted(self.path.iterdir()):
-            if (match := _SPLIT_FILE.fullmatch(path.name)) and not path.is_dir():
+            if (match := SPLIT_FILE.fullmatch(path.name)) and not path.is_dir():
                 split = (match[1] or match[2]).lower()
                 self._files.setdefault("valid" if split == "val" else split, []).append(path)
         self.splits = tuple(split for split in SPLITS if split in self._files)
@@ -114,28 +111,12 @@ class DialogueFolder:
 
     def listed_styles(self, report: Report = refuse) -> tuple[str, ...]:
         """Returns the names in personalities.json or personalities.txt, if there is one."""
-        names: list[str] = []
-        if (path := self.path / "personalities.json").exists():
-            names = _styles_in_json(path, report)
-        elif (path := self.path / "personalities.txt").exists():
-            with text_files.open_text(path, report) as file:
-                names = [line for line in file if _STYLE_HEADING not in line]
-        return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+        paths = (self.path / name for name in style_lists.FILES)
+        return next((style_lists.read_styles(path, report) for path in paths if path.exists()), ())
 
     def find_photos(self, photos: Sequence[str]) -> list[Path | None]:
         """Returns each photo's file, or None where it is missing."""
         return photo_folders.find_photos(photos, self._photo_folders)
-
-
-def _styles_in_json(path: Path, report: Report) -> list[str]:
-    names = []
-    for _, value in read_json_records(path, report):
-        for group in value.values() if isinstance(value, dict) else [[value]]:
-            if not isinstance(group, list) or not all(isinstance(name, str) for name in group):
-                report(Problem(path, "", "Make it a list of names, or an object of such lists."))
-                return []
-            names += group
-    return names
 
 
 def _existing_folder(name: str) -> Path:

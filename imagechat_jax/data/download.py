@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from imagechat_jax import storage
+from imagechat_jax import progress, storage
 from imagechat_jax.data import archives, yfcc
 from imagechat_jax.data.dialogue_formats import format_name
 from imagechat_jax.data.dialogues import SPLITS, DialogueFolder, read_dialogue_file
@@ -112,7 +110,7 @@ def _fetch_text(name: str, folder: Path, mirror: str) -> None:
 def _first_photos(path: Path, limit: int | None) -> list[str]:
     photos: dict[str, None] = {}
     dialogues = read_dialogue_file(path)
-    for dialogue in tqdm(dialogues, path.name, unit=" dialogues", delay=2, disable=None):
+    for dialogue in progress.bar(path.name, dialogues, unit=" dialogues", delay=2):
         if len(photos) == limit:
             break
         if dialogue.photo:

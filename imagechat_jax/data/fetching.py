@@ -8,7 +8,8 @@ from pathlib import Path
 
 import requests
 import urllib3
-from tqdm import tqdm
+
+from imagechat_jax import progress
 
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 1.0  # It doubles with each attempt.
@@ -87,7 +88,7 @@ class Fetcher:
             total = start + int(length) if length.isdecimal() else None
             with (
                 open(partial, "ab" if start else "wb") as file,
-                tqdm(total=total, initial=start, unit="B", unit_scale=True, disable=None) as bar,
+                progress.bar("Text", total=total, initial=start, unit="B", unit_scale=True) as bar,
             ):
                 # Undecoded, since some servers call a .tgz file gzip-encoded.
                 for chunk in response.raw.stream(_CHUNK_BYTES, decode_content=False):

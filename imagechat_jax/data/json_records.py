@@ -132,6 +132,8 @@ def _value(events: _Events, event: str, value: Any, depth: int = 0) -> Any:
     for event, name in events:
         if event == "end_map":
             break
+        if name in members:
+            raise RecordError(f"The key {name[:40]!r} occurs twice in one object. Remove one.")
         members[name] = _value(events, *next(events), depth + 1)
     return members
 

@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 import io
 import os
+import re
 import struct
-import warnings
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -16,8 +16,10 @@ from imagechat_jax.errors import PhotoError
 Photo = str | os.PathLike[str] | bytes | Image.Image
 
 MAX_PIXELS = 120_000_000
+MAX_SIDE = 100_000  # Resizing a longer strip takes far more memory than its pixels do.
 # Named, because Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM")
+_HEIC_START = re.compile(rb"....ftyp(?:he[iv][cxms]|m[is]f1)", re.DOTALL)
 # What undoes each EXIF orientation.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,33 +35,67 @@ _TURNS = {
 def open_photo(photo: Photo) -> Image.Image:
     """Returns the photo upright and in RGB, with transparent parts on white."""
     name = "The photo" if isinstance(photo, bytes | Image.Image) else os.fspath(photo)
+    with contextlib.ExitStack() as stack:
+        source = photo if isinstance(photo, Image.Image) else stack.enter_context(_file(photo))
+        try:
+            if isinstance(source, Image.Image):
+                return _as_seen(source)
+            return _as_seen(stack.enter_context(_identify(source, name)))
+        except PhotoError:
+            raise
+        except Image.DecompressionBombError:
+            limits = f"{MAX_PIXELS:,} pixels, or over {MAX_SIDE:,} on a side"
+            raise PhotoError(f"{name} has over {limits}. Shrink it.") from None
+        except MemoryError:
+            raise PhotoError(f"{name} is too large for the free memory. Shrink it.") from None
+        except Exception as error:  # Pillow's decoders raise errors of many kinds.
+            reason = " ".join(str(error).split())
+            raise PhotoError(f"{name} is damaged or cut short ({reason}). Replace it.") from None
+
+
+def _file(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+    if isinstance(photo, bytes):
+        return io.BytesIO(photo)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            if isinstance(photo, Image.Image):
-                return _as_seen(photo)
-            source = io.BytesIO(photo) if isinstance(photo, bytes) else photo
-            with Image.open(source, formats=_FORMATS) as image:
-                return _as_seen(image)
-    except Image.DecompressionBombError:
-        raise PhotoError(f"{name} has over {MAX_PIXELS:,} pixels. Shrink it.") from None
-    except UnidentifiedImageError:
-        raise PhotoError(f"{name} is not an image. Use one of {', '.join(_FORMATS)}.") from None
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise PhotoError(f"Cannot open {name}: {error.strerror}. Check the path.") from None
-    except Exception as error:  # Pillow's decoders raise errors of many kinds.
-        raise PhotoError(f"{name} is damaged or cut short ({error}). Replace it.") from None
+        return open(os.path.expanduser(photo), "rb")
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise PhotoError(f"Cannot open {os.fspath(photo)}: {reason}. Check the path.") from None
+
+
+def _identify(file: BinaryIO, name: str) -> Image.Image:
+    """Reads the header alone."""
+    with contextlib.suppress(UnidentifiedImageError):
+        return Image.open(file, formats=_FORMATS)
+    if file.seekable():
+        file.seek(0)
+    if _HEIC_START.match(file.read(12)):
+        try:
+            from pillow_heif import HeifImageFile
+        except ImportError:
+            raise PhotoError(
+                f"{name} is a HEIC file. Run `pip install pillow-heif` (the `heic` extra), "
+                "or save it as JPEG."
+            ) from None
+        file.seek(0)
+        return HeifImageFile(file)
+    raise PhotoError(f"{name} is not an image. Use one of {', '.join(_FORMATS)}, HEIC.")
 
 
 def _as_seen(image: Image.Image) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
+    if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise Image.DecompressionBombError
+    if not min(image.size):
+        raise ValueError("it has no pixels")
     image = _upright(image)
     if image.mode == "F" and np.asarray(image).max() <= 1:  # Pillow would round it to black.
         image = image.point(lambda grey: grey * 255 + 0.5)
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -5,11 +5,14 @@ them all; everything else passes `refuse`, which stops at the first error.
 """
 
 import dataclasses
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from imagechat_jax.errors import UserError
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,3 +41,9 @@ class RecordError(ValueError):
 def refuse(problem: Problem) -> None:
     if problem.severity == "error":
         raise UserError(str(problem))
+
+
+def refuse_or_warn(problem: Problem) -> None:
+    """For a file that `validate` does not read, whose warnings would else go unseen."""
+    refuse(problem)
+    _log.warning("%s", problem)

@@ -1,5 +1,7 @@
 """The replies that a retrieval model may choose from."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -7,8 +9,9 @@ from typing import NamedTuple
 from imagechat_jax import storage
 from imagechat_jax.data import text_files
 from imagechat_jax.data.csv_records import read_csv_records
+from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder, read_dialogue_file
-from imagechat_jax.data.problems import RecordError, refuse
+from imagechat_jax.data.problems import refuse, refuse_or_warn
 from imagechat_jax.errors import UserError
 
 ANY_TURN = 0
@@ -50,18 +53,25 @@ def _from_dialogues(dialogues: Iterable[Dialogue]) -> Iterator[Candidate]:
 
 
 def _from_table(path: Path) -> Iterator[Candidate]:
-    for place, row in read_csv_records(path, ["text"], refuse):
-        turn = row.get("turn") or str(ANY_TURN)
-        if not (turn.isdecimal() and len(turn) < 5):
-            raise UserError(f"{path}, {place}: the turn is {turn!r}. Make it 1, 2, 3... or empty.")
-        if not row["text"]:
-            raise UserError(f"{path}, {place}: the text is empty. Fill it in, or delete the row.")
-        yield Candidate(row["text"], int(turn), row.get("style", ""))
+    for place, row in read_csv_records(path, ["text"], refuse_or_warn):
+        # pandas writes 2 as 2.0 in a column that has empty cells.
+        turn = re.fullmatch(r"(\d{1,4})(?:[.,]0+)?", row.get("turn") or str(ANY_TURN))
+        if not turn:
+            shown = row["turn"][:40]
+            raise UserError(f"{path}, {place}: the turn is {shown!r}. Make it 1, 2, 3... or empty.")
+        yield Candidate(_checked(row["text"], path, place), int(turn[1]), row.get("style", ""))
 
 
 def _from_lines(path: Path) -> Iterator[Candidate]:
-    with text_files.open_text(path, refuse) as file:
-        try:
-            yield from (Candidate(line.strip()) for line in text_files.bounded_lines(file))
-        except RecordError as error:
-            raise UserError(f"{path}: {error}") from None
+    for place, line in text_files.read_lines(path, refuse):
+        yield Candidate(_checked(line, path, place))
+
+
+def _checked(text: str, path: Path, place: str) -> str:
+    if not text:
+        raise UserError(f"{path}, {place}: the text is empty. Fill it in, or delete the row.")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise UserError(
+            f"{path}, {place}: the reply has over {MAX_TEXT_CHARACTERS:,} characters. Shorten it."
+        )
+    return unicodedata.normalize("NFC", text)

@@ -40,4 +40,18 @@ def bounded_lines(file: TextIO) -> Iterator[str]:
     while line := file.readline(MAX_RECORD_CHARACTERS + 1):
         if len(line) > MAX_RECORD_CHARACTERS:
             raise RecordError(TOO_LARGE)
+        if "\0" in line:  # As in UTF-16, which can pass for UTF-8.
+            raise RecordError("The line holds a NUL character. Save the file as UTF-8 text.")
         yield line
+
+
+def read_lines(path: Path, report: Report) -> Iterator[tuple[str, str]]:
+    """Yields each line that is not blank, stripped, with its place such as "line 7"."""
+    number = 0
+    with open_text(path, report) as file:
+        try:
+            for number, line in enumerate(bounded_lines(file), 1):
+                if not line.isspace():
+                    yield f"line {number}", line.strip()
+        except RecordError as error:
+            report(Problem(path, f"line {number + 1}", str(error)))

@@ -1,31 +1,53 @@
-"""Checking a dialogue folder in one pass, with statistics for each turn."""
+"""Checking a data folder in one pass, with statistics for each turn."""
 
 import collections
 import dataclasses
+import itertools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
+from imagechat_jax import progress
+from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.validation import survey
 from imagechat_jax.data.dialogue_formats import Dialogue, parse_file
-from imagechat_jax.data.dialogues import DialogueFolder
+from imagechat_jax.data.dialogues import SPLIT_FILE, DialogueFolder
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.data.problems import Problem, Report
 from imagechat_jax.errors import PhotoError, UserError
 from imagechat_jax.text.styles import STANDARD, Styles
 
 _SAME_WARNINGS = 5
+_UNLISTED_STYLES = 20
+_LIKE_A_SPLIT = re.compile(r"(?:train|val|dev|test).*\.(?:jsonl?|csv|tsv|txt|parquet).*", re.I)
 
 
 def validate(source: str, images: str = "", *, decode_photos: bool = False) -> dict[str, Any]:
     """Returns a folder's statistics and every problem in it, errors first.
 
     The counts are of sound dialogues. `missing_images` counts distinct photos in each split.
+    A folder without dialogues may hold the narrative models' files, counted in `annotations`.
     With `decode_photos`, every photo is opened too, and a damaged one is a warning.
     """
-    folder = DialogueFolder(source, images)
-    problems: list[Problem] = []
+    try:
+        folder = DialogueFolder(source, images)
+    except UserError:
+        if not (source and Path(source).expanduser().is_dir()):
+            raise
+        if not (annotated := AnnotatedFolder(source, images)).sources:
+            raise
+        annotations, problems, files = survey(annotated)
+        problems += _damaged(dict.fromkeys(files)) if decode_photos else ()
+        return _result({}, annotations, problems)
+    problems = list(_unread_splits(folder))
+    return _result(_survey_dialogues(folder, problems, decode_photos), {}, problems)
+
+
+def _survey_dialogues(
+    folder: DialogueFolder, problems: list[Problem], decode_photos: bool
+) -> dict[str, Any]:
+    """Returns each split's statistics, and adds to `problems`."""
     styles = Styles(STANDARD).extended(folder.listed_styles(problems.append))
     tallies: dict[str, _Tally] = {}
     splits = {}
@@ -42,14 +64,21 @@ def validate(source: str, images: str = "", *, decode_photos: bool = False) -> d
         if split != "train" and "train" in tallies:
             problems += _seen_in_training(path, tally, tallies["train"])
         splits[split] = {"file": str(path), **tally.summary(len(files))}
+    return splits
+
+
+def _result(
+    splits: dict[str, Any], annotations: dict[str, Any], problems: list[Problem]
+) -> dict[str, Any]:
     errors = [problem for problem in problems if problem.severity == "error"]
     warnings = [problem for problem in problems if problem.severity == "warning"]
     return {
         **{
-            total: sum(summary[total] for summary in splits.values())
+            total: sum(summary.get(total, 0) for summary in (splits | annotations).values())
             for total in ("dialogues", "utterances", "images", "missing_images")
         },
         "splits": splits,
+        "annotations": annotations,
         "errors": len(errors),
         "warnings": len(warnings),
         "problems": [problem.as_json() for problem in (*errors, *_folded(warnings))],
@@ -108,20 +137,35 @@ class _Tally:
 
 def _tally(path: Path, styles: Styles, report: Report) -> _Tally:
     tally = _Tally()
-    met = {""}
+    unlisted: dict[str, tuple[str, str]] = {}  # Each with its first place and spelling.
     parsed = parse_file(path, report)
-    for place, dialogue in tqdm(parsed, path.name, unit=" dialogues", delay=2, disable=None):
+    for place, dialogue in progress.bar(path.name, parsed, unit=" dialogues", delay=2):
         tally.add(place, dialogue)
         for style in dialogue.styles:
-            if style not in met and styles.find(style) is None:
-                message = f"The style {style!r} is not in the list. It is kept as a further style."
-                report(Problem(path, place, message, "warning"))
-            met.add(style)
+            if style and styles.find(style) is None:
+                unlisted.setdefault(style.casefold(), (place, style))
+    for place, style in itertools.islice(unlisted.values(), _UNLISTED_STYLES):
+        hint = "".join(f" Is it meant to be {name}?" for name in styles.nearest(style, 1, 0.85))
+        message = f"The style {style[:80]!r} is not in the list. It is kept as a further style."
+        report(Problem(path, place, message + hint, "warning"))
+    if len(unlisted) > _UNLISTED_STYLES:
+        message = (
+            f"{len(unlisted) - _UNLISTED_STYLES:,} more styles are not in the list. "
+            "Check that each turn is [style, text], in that order."
+        )
+        report(Problem(path, "", message, "warning"))
     return tally
 
 
+def _unread_splits(folder: DialogueFolder) -> Iterator[Problem]:
+    for path in sorted(folder.path.iterdir()):
+        if _LIKE_A_SPLIT.fullmatch(path.name) and not SPLIT_FILE.fullmatch(path.name):
+            message = "The file is not read. A split is train, valid or test, in .json or .jsonl."
+            yield Problem(path, "", message, "warning")
+
+
 def _damaged(files: Iterable[Path]) -> Iterator[Problem]:
-    for file in tqdm(files, "Decoding", unit=" photos", delay=2, disable=None):
+    for file in progress.bar("Decoding", files, unit=" photos", delay=2):
         try:
             open_photo(file)
         except PhotoError as error:

@@ -9,9 +9,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Literal
 
-from tqdm import tqdm
-
-from imagechat_jax import storage
+from imagechat_jax import progress, storage
 from imagechat_jax.data.fetching import Fetcher, FetchError
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError
@@ -54,7 +52,7 @@ def fetch_photos(
     failures = 0
     with ThreadPool(workers) as pool, contextlib.closing(Fetcher()) as fetcher:
         results = pool.imap_unordered(lambda p: (p, *_fetch_photo(fetcher, p, url, folder)), photos)
-        bar = tqdm(results, "Fetching", len(photos), unit=" photos", disable=None)
+        bar = progress.bar("Photos", results, total=len(photos), unit=" photos", delay=2)
         for photo, outcome, reason in bar:
             yield photo, outcome
             reasons.update([reason] if reason else [])

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import unicodedata
 from collections.abc import Iterable
 from importlib import resources
 
@@ -19,7 +20,7 @@ def short_name(name: str) -> str:
 
 
 def _key(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 class Styles:
@@ -43,12 +44,16 @@ class Styles:
             return number
         if not self.names:
             raise UserError(f"There is no style {name[:80]!r}, nor any other. Leave the style out.")
-        short = {_key(short_name(known)): short_name(known) for known in self.names}
-        nearest = difflib.get_close_matches(_key(short_name(name[:80])), short, n=5, cutoff=0)
         raise UserError(
             f"There is no style {name[:80]!r}. The nearest of the {len(self.names)} styles: "
-            f"{', '.join(short[key] for key in nearest)}."
+            f"{', '.join(self.nearest(name, 5))}."
         )
+
+    def nearest(self, name: str, count: int, likeness: float = 0) -> list[str]:
+        """Returns the short names most like this one, with at least that likeness from 0 to 1."""
+        short = {_key(short_name(known)): short_name(known) for known in self.names}
+        keys = difflib.get_close_matches(_key(short_name(name[:80])), short, count, likeness)
+        return [short[key] for key in keys]
 
     def extended(self, found: Iterable[str]) -> "Styles":
         """Returns these styles, then in sorted order the names in `found` that they lack."""

@@ -1,8 +1,10 @@
 import io
 import struct
+import sys
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -16,7 +18,10 @@ GREY = PIXELS[..., 0]
 def saved(image, kind, **options):
     file = io.BytesIO()
     image = image if isinstance(image, Image.Image) else Image.fromarray(image)
-    image.save(file, kind, **options)
+    if kind == "HEIC":
+        pillow_heif.from_pillow(image).save(file, quality=-1, chroma=444, **options)
+    else:
+        image.save(file, kind, **options)
     return file.getvalue()
 
 
@@ -52,6 +57,50 @@ def test_exif_orientation_is_applied_once(tmp_path, kind, orientation):
     np.testing.assert_array_equal(seen(open_photo(tmp_path / "a")), upright)
 
 
+def test_heic_is_read_upright_under_any_name(tmp_path):
+    picture = Image.new("RGB", (64, 32), "red")
+    picture.paste("blue", (0, 0, 32, 16))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    (tmp_path / "IMG_1.JPG").write_bytes(saved(picture, "HEIC", exif=exif.tobytes()))
+    for photo in (tmp_path / "IMG_1.JPG", open_photo(tmp_path / "IMG_1.JPG")):
+        np.testing.assert_allclose(seen(photo), np.rot90(picture, -1), atol=3)
+
+
+def test_heic_without_the_extra_names_it(monkeypatch):
+    content = saved(PIXELS, "HEIC")
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(PhotoError, match="Run `pip install pillow-heif`"):
+        open_photo(content)
+    assert seen(saved(PIXELS, "AVIF")).shape == PIXELS.shape
+
+
+def test_a_phones_jpeg_with_a_second_picture_gives_the_first():
+    red, blue = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
+    content = saved(red, "MPO", save_all=True, append_images=[blue])
+    np.testing.assert_allclose(seen(content), red, atol=2)
+
+
+@pytest.mark.parametrize("mode", ["1", "LAB", "YCbCr"])
+def test_scanners_modes(mode):
+    chequers = np.dstack([np.where(GREY > 127, 255, 0).astype(np.uint8)] * 3)
+    content = saved(Image.fromarray(chequers).convert(mode), "TIFF", compression="tiff_lzw")
+    np.testing.assert_allclose(seen(content), chequers, atol=3)
+
+
+@pytest.mark.slow
+def test_fifty_megapixels():
+    picture = Image.new("RGB", (8660, 5774), "red")
+    picture.paste("blue", (0, 0, 4330, 5774))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image = open_photo(saved(picture, "JPEG", exif=exif))
+    assert image.size == (5774, 8660)
+    top, bottom = View("crop", 224).pixels(image)[[0, -1], 0]
+    np.testing.assert_allclose([top, bottom], [(0, 0, 255), (255, 0, 0)], atol=3)
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
 def test_faulty_exif_does_not_lose_the_photo(kind):
     exif = Image.Exif()
@@ -117,7 +166,8 @@ def test_crop_keeps_the_centre_and_whole_keeps_the_ends(width):
     assert (View("whole", 28).pixels(image)[:, [0, -1]] == (255, 0, 0)).all()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "AVIF"])
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "AVIF", "HEIC"])
 def test_a_cut_file_is_named(tmp_path, kind):
     content = saved(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8), kind)
     (tmp_path / "cut").write_bytes(content[: len(content) // 2])
@@ -125,11 +175,12 @@ def test_a_cut_file_is_named(tmp_path, kind):
         open_photo(tmp_path / "cut")
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"])
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIC"])
 def test_flipped_bytes_give_a_photo_or_a_photo_error(kind):
     exif = Image.Exif()
     exif.update({0x0112: 6, 0x010F: "Maker", 0x011A: 72.0})
-    clean, rng, refused = saved(PIXELS, kind, exif=exif), np.random.default_rng(0), 0
+    clean, rng, refused = saved(PIXELS, kind, exif=exif.tobytes()), np.random.default_rng(0), 0
     for _ in range(150):
         content = bytearray(clean)
         content[rng.integers(min(len(clean), 300))] ^= 1 << rng.integers(8)
@@ -147,14 +198,26 @@ def test_other_files_are_not_images(content):
 
 
 def test_an_absent_file_or_a_folder(tmp_path):
-    for path in (tmp_path / "absent.jpg", tmp_path):
+    for path in (tmp_path / "absent.jpg", tmp_path, tmp_path / ("x" * 300), "a\0b"):
         with pytest.raises(PhotoError, match="Check the path"):
             open_photo(path)
 
 
-@pytest.mark.parametrize("side", [11_000, 60_000])
-def test_too_many_pixels_are_refused_from_the_header(side):
+def test_a_path_may_begin_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "a.png").write_bytes(saved(PIXELS, "PNG"))
+    np.testing.assert_array_equal(seen("~/a.png"), PIXELS)
+
+
+def test_an_image_without_pixels():
+    with pytest.raises(PhotoError, match="no pixels"):
+        open_photo(Image.new("RGB", (0, 4)))
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("size", [(11_000, 11_000), (60_000, 60_000), (100_001, 1)])
+def test_too_many_pixels_are_refused_from_the_header(size):
     png = saved(PIXELS, "PNG")
-    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
-    with pytest.raises(PhotoError, match="over 120,000,000 pixels"):
+    header = b"IHDR" + struct.pack(">II", *size) + png[24:29]
+    with pytest.raises(PhotoError, match="over 120,000,000 pixels, or over 100,000 on a side"):
         open_photo(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])

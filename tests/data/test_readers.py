@@ -88,6 +88,8 @@ def test_a_broken_array_names_the_record(tmp_path):
         ("a.json", ARRAY[:-9], "not valid JSON"),
         ("a.jsonl", '"\\ude00"', "half of a character"),
         ("a.json", '["\\ude00"]', "half of a character"),
+        ("a.jsonl", '{"a": 1, "a": 2}', "'a' occurs twice"),
+        ("a.jsonl", "1\n".encode("utf-16-le"), "Save the file as UTF-8"),
         ("a.jsonl", ARRAY, "Rename it to .json"),
         ("a.json.gz", ARRAY, "gzip"),
         ("a.json.gz", gzip.compress(ARRAY.encode())[:-12], "gzip"),
@@ -96,7 +98,7 @@ def test_a_broken_array_names_the_record(tmp_path):
         ("a.jsonl", '"' + "x" * 8_100_000 + '"', "8,000,000 characters"),
         ("a.json", '["' + "x" * 8_200_000 + '"]', "8,000,000 characters"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_unreadable_json_names_the_cause(tmp_path, name, content, cause):
     _, (problem,) = read(tmp_path / name, content)
@@ -138,7 +140,9 @@ def table(header=("id", "my_text"), before=(), between=(), **dialect):
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, content):
     found, problems = read(tmp_path / "a.csv", content, read_csv_records, columns=["id", "my_text"])
-    assert ([row for _, row in found], problems) == (ROWS, [])
+    assert [row for _, row in found] == ROWS
+    has_title = content.startswith(("Export", "sep="))
+    assert [problem.severity for problem in problems] == ["warning"] * has_title
 
 
 @pytest.mark.parametrize(

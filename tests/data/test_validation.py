@@ -48,6 +48,7 @@ FAULTS = [
     (GOOD | {"candidates": [["a"]]}, "an item for each turn (2)"),
     (GOOD | {"candidates": [{"1000": ["a"]}, ["Four"]]}, "candidate list of turn 1"),
     (GOOD | {"candidates": [["a"], [1, 2]]}, "candidates of turn 2 is 1"),
+    (GOOD | {"candidates": [["a"] * 5_001, ["Four"]]}, "over 5,000"),
     ({"comment": "a", "additional_comments": "b"}, '"additional_comments" is "b"'),
 ]
 
@@ -78,6 +79,7 @@ def test_all_of_one_records_errors_are_listed(tmp_path):
     ("record", "cause"),
     [
         ({"dialog": [["Crude", " [DISCONNECT] "], ["Earnest", "HI"]]}, "'Crude' is not in"),
+        ({"dialog": [["Wity", "a"], ["wity", "b"]]}, "meant to be Witty?"),
         ({"dialog": [["Shy", " "]]}, "turn 1 is empty"),
         ({"dialog": [["Shy", "a"]], "candidates": [["b"]]}, "lack the true reply"),
         ({"dialog": [["Shy", "a"]], "photo": "a.jpg"}, "'photo' is not read"),
@@ -100,6 +102,28 @@ def test_a_repeated_warning_is_counted_in_the_printed_report(tmp_path, capsys):
     assert printed.count("is empty") == 6
     for part in ("train: 30 dialogues", "mean words", "25 more records", "Warnings: 30."):
         assert part in printed
+
+
+def test_swapped_pairs_give_a_hint_and_no_flood(tmp_path):
+    write(tmp_path / "train.jsonl", *({"dialog": [[f"Text {n}", "Witty"]]} for n in range(50)))
+    *named, rest = validate(str(tmp_path))["problems"]
+    assert len(named) == 20
+    assert "30 more styles" in rest["message"] and "[style, text]" in rest["message"]
+
+
+def test_a_split_under_another_name_is_pointed_out(tmp_path):
+    write(tmp_path / "train.jsonl", GOOD)
+    write(tmp_path / "validation.jsonl", GOOD)
+    (problem,) = validate(str(tmp_path))["problems"]
+    assert problem["file"].endswith("validation.jsonl") and "not read" in problem["message"]
+
+
+def test_a_folder_of_annotations_is_checked_too(tmp_path, imagechat):
+    assert "holds no dialogues" in imagechat("validate", tmp_path, status=2)
+    (tmp_path / "coco_train_all.csv").write_text("image_id,questions\n1,Who?---Why?\n2,\n")
+    result = imagechat("validate", tmp_path, status=2)
+    assert result["annotations"]["train"]["records"] == {"vqg": 2}
+    assert (result["missing_images"], result["problems"][0]["record"]) == (1, "line 3")
 
 
 def test_damaged_photos_are_named_on_request(tmp_path, imagechat):
