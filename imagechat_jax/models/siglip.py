@@ -63,8 +63,7 @@ class ImageTower(nn.Module):
     lora_rank: int = 0
 
     @nn.compact
-    def __call__(self, pixels: jax.Array, train: bool = False) -> dict[str, jax.Array]:
-        del train  # It has neither dropout nor batch statistics.
+    def __call__(self, pixels: jax.Array) -> dict[str, jax.Array]:
         patch, width = self.sizes.patch_size, self.sizes.hidden_size
         x = einops.rearrange(
             pixels / 127.5 - 1, "b (h y) (w x) c -> b (h w) (y x c)", y=patch, x=patch

@@ -15,7 +15,7 @@ _CHOICES = {
     ".init.weights": ("all", "reply_encoder"),
     ".text.pattern": ("words", "parlai"),
     ".combiner": ("sum", "attention"),
-    ".tuning": ("frozen", "lora", "full"),
+    ".tuning": ("frozen", "lora", "weights", "full"),
     ".optimizer": ("adam", "rmsprop", "sgd"),
     ".schedule": ("constant", "linear", "exponential"),
     ".sharding": ("data", "full"),

@@ -20,6 +20,7 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.features import backbones, imported, sentences
 from imagechat_jax.features.photos import extract
 from imagechat_jax.models.inputs import PhotoEncoder
+from imagechat_jax.models.resnet import ResNet
 from imagechat_jax.tasks import inheritance
 from imagechat_jax.tasks.base import Pretrained, Request, Scores, Task, Trained
 from imagechat_jax.tasks.columns import Pixels
@@ -249,9 +250,9 @@ class DialogueTask(Task):
             return None
         tuned = self.pretrained().get("photo_encoder/backbone")
         batch_norm, dtype = self.config.model.photo_batch_norm, self.config.train.dtype
-        return PhotoEncoder(
-            width, layers, dropout, batch_norm, tuned.module if tuned else None, dtype
-        )
+        network = tuned.module if tuned else None
+        learns_statistics = isinstance(network, ResNet) and self.config.backbone.tuning == "full"
+        return PhotoEncoder(width, layers, dropout, batch_norm, network, dtype, learns_statistics)
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         rows = np.zeros(size, int)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.tasks.base import Request, Scores, Trained
 from imagechat_jax.tasks.dialogue import Turns
 from imagechat_jax.tasks.retrieval import as_retrieval, rank_first, score_choices
+
+_log = logging.getLogger(__name__)
 
 
 class Relevance:
@@ -28,6 +31,8 @@ class Relevance:
         self._contexts = self._task.context_vectors(self._variables, seen)
         rows = request.sample(len(split.corpus))
         self._choices = np.column_stack([rows, candidates.rival_rows(split.corpus)[rows]])
+        if (fewest := (self._choices >= 0).sum(axis=1).min()) <= candidates.RIVALS:
+            _log.warning("This split gives relevance only %d contexts to rank, not 100.", fewest)
 
     def ranks(self, replies: Sequence[str]) -> np.ndarray:
         texts, places = np.unique(np.array(replies, object), return_inverse=True)
