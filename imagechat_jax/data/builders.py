@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.utils import tqdm_utils
-from tqdm import tqdm
 
+from imagechat_jax import progress
 from imagechat_jax.data.records import Record, Schema
 from imagechat_jax.errors import UserError
 
@@ -48,7 +48,7 @@ def write(
 
         def _generate_examples(self) -> Iterator[tuple[int, Record]]:
             label = f"Reading {split}"
-            yield from enumerate(tqdm(generate(), label, unit=" records", delay=2, disable=None))
+            yield from enumerate(progress.bar(label, generate(), unit=" records", delay=2))
 
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as root, _quiet():
         builder = Builder(data_dir=root, file_format="array_record")

@@ -27,6 +27,10 @@ def rival_rows(corpus: Corpus) -> np.ndarray:
         for row in pool:
             found = usable(row, pool[random.randint(len(pool), size=2 * RIVALS)])
             if len(found) < RIVALS:
+                # A draw nearly always does. Going through every row for each would be quadratic.
+                others = random.randint(len(corpus), size=4 * RIVALS)
+                found = usable(row, np.concatenate([random.permutation(pool), others]))
+            if len(found) < RIVALS:
                 drawn = [random.permutation(pool), random.permutation(everything)]
                 found = usable(row, np.concatenate(drawn))
             rivals[row, : len(found)] = found

@@ -54,15 +54,16 @@ class PhotoEncoder(nn.Module):
     batch_norm: bool = True
     backbone: nn.Module | None = None
     dtype: str = "float32"
+    backbone_statistics: bool = False  # Whether a ResNet's batch statistics follow the data.
 
     @nn.compact
     def __call__(self, batch: Batch) -> jax.Array:
-        x = batch["photo"]
+        x, counted = batch["photo"], batch["has_photo"] & batch["mask"]
         if self.backbone is not None:
-            # Its batch statistics stay fixed, or padding and missing photos would enter them.
-            x = self.backbone(x)["pooled"]
+            inputs = (x, counted) if self.backbone_statistics else (x,)
+            x = self.backbone(*inputs)["pooled"]
         if self.batch_norm:
-            x = MaskedBatchNorm(name="norm")(x, batch["has_photo"] & batch["mask"])
+            x = MaskedBatchNorm(name="norm")(x, counted)
         x = x.astype(self.dtype)
         init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's default.
         for n in range(self.layers):

@@ -1,19 +1,36 @@
 """ResNet and ResNeXt, in torchvision's layout, with the shape read off the weights."""
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import einops
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 from flax import traverse_util
 
 from imagechat_jax.errors import UserError
+from imagechat_jax.models.inputs import MaskedBatchNorm
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _STD = np.array([0.229, 0.224, 0.225], np.float32)
+
+Norm = Callable[[jax.Array], jax.Array]
+
+
+def _normalise(x: jax.Array, own: bool, counted: jax.Array | None) -> jax.Array:
+    """Adds a `norm` to the module that calls it. All three kinds have the same parameters."""
+    if own:
+        return nn.InstanceNorm(epsilon=1e-5, use_fast_variance=False, name="norm")(x)
+    if counted is None:
+        return nn.BatchNorm(use_running_average=True, epsilon=1e-5, name="norm")(x)
+    # Padding and missing photos stay out of the statistics, and at zero, so they stay finite.
+    cells = jnp.repeat(counted, x.shape[1] * x.shape[2])
+    y = MaskedBatchNorm(name="norm")(x.reshape(-1, x.shape[-1]), cells)
+    return jnp.where(cells[:, None], y, 0).reshape(x.shape)
 
 
 class ConvNorm(nn.Module):
@@ -25,7 +42,7 @@ class ConvNorm(nn.Module):
     groups: int = 1
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+    def __call__(self, x: jax.Array, norm: Norm) -> jax.Array:
         if self.size == 1:  # A plain matrix product is the faster kernel on a CPU.
             x = x[:, :: self.stride, :: self.stride]
             x = nn.Dense(self.channels, use_bias=False, name="conv")(x)
@@ -39,7 +56,7 @@ class ConvNorm(nn.Module):
                 use_bias=False,
                 name="conv",
             )(x)
-        return nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, name="norm")(x)
+        return norm(x)
 
 
 class Block(nn.Module):
@@ -51,16 +68,16 @@ class Block(nn.Module):
     groups: int
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+    def __call__(self, x: jax.Array, norm: Norm) -> jax.Array:
         if self.inner:
-            y = nn.relu(ConvNorm(self.inner, name="1")(x, train))
-            y = nn.relu(ConvNorm(self.inner, 3, self.stride, self.groups, name="2")(y, train))
-            y = ConvNorm(self.channels, name="3")(y, train)
+            y = nn.relu(ConvNorm(self.inner, name="1")(x, norm))
+            y = nn.relu(ConvNorm(self.inner, 3, self.stride, self.groups, name="2")(y, norm))
+            y = ConvNorm(self.channels, name="3")(y, norm)
         else:
-            y = nn.relu(ConvNorm(self.channels, 3, self.stride, name="1")(x, train))
-            y = ConvNorm(self.channels, 3, name="2")(y, train)
+            y = nn.relu(ConvNorm(self.channels, 3, self.stride, name="1")(x, norm))
+            y = ConvNorm(self.channels, 3, name="2")(y, norm)
         if x.shape != y.shape:
-            x = ConvNorm(self.channels, 1, self.stride, name="shortcut")(x, train)
+            x = ConvNorm(self.channels, 1, self.stride, name="shortcut")(x, norm)
         return nn.relu(x + y)
 
 
@@ -75,11 +92,14 @@ class ResNet(nn.Module):
     stem: int = 64
     inner: int | None = None  # Width of the first stage's bottlenecks, over all groups.
     groups: int = 1
+    own_statistics: bool = False  # Normalise each photo by itself, as ParlAI does.
 
     @nn.compact
-    def __call__(self, pixels: jax.Array, train: bool = False) -> dict[str, jax.Array]:
+    def __call__(self, pixels: jax.Array, counted: jax.Array | None = None) -> dict[str, jax.Array]:
+        """In training, the photos marked in `counted` [B] make the batch statistics."""
+        norm = functools.partial(_normalise, own=self.own_statistics, counted=counted)
         x = (pixels / 255.0 - _MEAN) / _STD
-        x = nn.relu(ConvNorm(self.stem, 7, 2, name="stem")(x, train))
+        x = nn.relu(ConvNorm(self.stem, 7, 2, name="stem")(x, norm))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         maps = []
         for stage, depth in enumerate(self.depths):
@@ -88,7 +108,7 @@ class ResNet(nn.Module):
             for index in range(depth):
                 stride = 2 if stage and not index else 1
                 name = f"layer{stage + 1}_{index}"
-                x = Block(channels, inner, stride, self.groups, name=name)(x, train)
+                x = Block(channels, inner, stride, self.groups, name=name)(x, norm)
             maps.append(x)
         return {"pooled": x.mean((1, 2)), "grid": x, "fine": maps[-2], "finest": maps[-3]}
 

@@ -32,7 +32,10 @@ class TextEncoder(nn.Module):
         x = words[tokens.ids] * scale
         is_kept = tokens.is_real & Dropout(self.word_dropout).keep(tokens.ids.shape)
         if self.sizes.layers:
-            x += transformer.position_codes(ids.shape[1], width)[tokens.positions]
+            codes = transformer.position_codes(self.sizes.stored_positions or ids.shape[1], width)
+            if self.sizes.stored_positions:
+                codes = self.param("positions", nn.initializers.constant(codes), codes.shape)
+            x += codes[tokens.positions]
             stack = transformer.Stack(self.sizes, name="stack")
             x = stack(x.astype(self.dtype), tokens.may_read(tokens, is_kept))
         weights = is_kept

@@ -25,6 +25,7 @@ class Sizes:
     attention_dropout: float = 0.0
     relu_dropout: float = 0.0
     pre_norm: bool = False
+    stored_positions: int = 0  # Rows of a retrieval checkpoint's own position table.
 
 
 def position_codes(length: int, width: int) -> jax.Array:

@@ -24,6 +24,7 @@ class Joined:
     width: int
     pinned: int = 0
     spare: int = 0  # Places left free at the end of every row.
+    last: np.ndarray | None = None  # [N] ids, each of which takes its row's first spare place.
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -49,6 +50,8 @@ class Joined:
         keep &= places < self.width - self.spare
         joined = np.full((len(rows), self.width), PAD, np.int32)
         joined[np.nonzero(keep)[0], places[keep]] = ids[keep]
+        if self.last is not None:
+            joined[np.arange(len(rows)), keep.sum(axis=1)] = self.last[rows]
         return joined
 
 

@@ -79,7 +79,7 @@ def predict(
     examples: Examples,
     batch_size: int = 256,
     static: tuple[Any, ...] = (),
-    description: str = "",
+    description: str = "Running the model",
 ) -> Any:
     """Returns `function(variables, batch, *static)` for all examples, as a tree of arrays.
 

@@ -125,6 +125,8 @@ class Generative(DialogueTask):
         )
         tokens = np.concatenate([texts, self.tokens(self.style_texts(corpus))])
         source = Joined(tokens, parts, self.config.text.history_tokens, pinned=1, spare=1)
+        if (marks := self.vocabulary.photo_marks) is not None:
+            source = dataclasses.replace(source, spare=2, last=marks[turns.has_photo.astype(int)])
         columns = {"source": source, "has_style": has_style, **self.photo_columns(turns)}
         examples = Examples(columns)
         if self._sentence_summary():
@@ -222,12 +224,13 @@ class Generative(DialogueTask):
         judge, ranker = request.judge, request.ranker
         if judge and ranker and judge.checksum == ranker.checksum:
             raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
-        relevance = judge and reply_scores.Relevance(judge, examples.info, request)
         turns = self.requested(examples, request)
         search = self.search(request.decoding, ranked=bool(ranker))
+        ranking_task = as_retrieval(ranker, "The ranker") if ranker else None
+        relevance = judge and reply_scores.Relevance(judge, examples.info, request)
         options = self.generate(variables, turns, search)
-        if ranker:
-            seen = as_retrieval(ranker, "The ranker").look_at(turns.corpus, turns.paths)
+        if ranker and ranking_task:
+            seen = ranking_task.look_at(turns.corpus, turns.paths)
             options = reply_scores.rank(ranker, seen, options)
         guesses = [found[0] if found else "" for found in options]
         if request.predictions:

@@ -1,6 +1,7 @@
 """Picking the next reply: TransResNet-RET, trained with in-batch negatives."""
 
 import collections
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from imagechat_jax.tasks.columns import Joined
 from imagechat_jax.tasks.dialogue import DialogueTask, Turns, missing_photos
 from imagechat_jax.tasks.examples import Examples, Lookup, predict
 from imagechat_jax.text.vocabulary import NEWLINE, UNKNOWN, Vocabulary
+
+_log = logging.getLogger(__name__)
 
 
 class Retrieval(DialogueTask):
@@ -157,6 +160,11 @@ class Retrieval(DialogueTask):
                 "word overlap": ranking.recall_summary(_overlap_ranks(turns.corpus, rivals), group)
             },
         }
+        if scores["candidates"] <= candidates.RIVALS:
+            _log.warning(
+                "Some turns have only %d candidates, so these scores are higher than with 100.",
+                scores["candidates"],
+            )
         if (seen := turns.has_photo).any():
             blind = self.ranks(variables, turns.take(seen).without_photos(), rivals[seen])
             gains = 100.0 * (ranks[seen] == 1) - 100.0 * (blind == 1)
