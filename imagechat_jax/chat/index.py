@@ -1,8 +1,10 @@
 """The index: encoded replies, stored in the model folder as one file."""
 
 import dataclasses
+import functools
 import json
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import safetensors
 from safetensors import numpy as safetensors_numpy
 
 from imagechat_jax import storage
-from imagechat_jax.data.replies import Candidate
+from imagechat_jax.data.replies import ANY_TURN, Candidate
 from imagechat_jax.errors import UserError
 
 FILE = "replies.index"
@@ -25,12 +27,32 @@ class Index:
     model_checksum: str
     style_bonus: float = 0.0  # Added to the score of a reply written in the style asked for.
 
+    def search(
+        self, context: np.ndarray, turn: int, in_style: np.ndarray | None = None
+    ) -> Iterator[int]:
+        """Yields all replies' places, best first: those fit for this turn, then the rest.
+
+        `in_style` marks the replies that earn the style bonus.
+        """
+        scores = self.vectors @ context
+        if in_style is not None:
+            scores += self.style_bonus * in_style
+        # Any later turn can follow any other, but only an opener can open.
+        fits = (self._turns == ANY_TURN) | ((self._turns == 1) == (turn == 1))
+        for pool in (fits, ~fits):
+            yield from best_first(np.where(pool, scores, -np.inf))
+
+    @functools.cached_property
+    def _turns(self) -> np.ndarray:
+        return np.array([reply.turn for reply in self.replies], np.int32)
+
     def save(self, folder: Path, quantised: bool = False) -> None:
         """`quantised` stores a byte for each number, with a scale for each column."""
-        arrays = {"vectors": np.ascontiguousarray(self.vectors)}
+        vectors = np.ascontiguousarray(self.vectors)
+        arrays = {"vectors": vectors}
         if quantised:
-            scales = np.abs(self.vectors).max(axis=0) / 127 + np.float32(1e-12)
-            arrays = {"vectors": np.round(self.vectors / scales).astype(np.int8), "scales": scales}
+            scales = np.abs(vectors).max(axis=0) / 127 + np.float32(1e-12)
+            arrays = {"vectors": np.round(vectors / scales).astype(np.int8), "scales": scales}
         header = {
             "format": _FORMAT,
             "format_version": _VERSION,
@@ -40,6 +62,7 @@ class Index:
         }
         # As a tensor, since safetensors limits its own metadata to 100 MB.
         arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        arrays["crc"] = _crc(arrays)
         with storage.atomic(folder / FILE) as scratch:
             scratch.write_bytes(safetensors_numpy.save(arrays))
 
@@ -49,17 +72,32 @@ class Index:
         remedy = f"Run `imagechat index --model={folder} --replies=FILE_OR_DATASET`."
         if not path.exists():
             raise UserError(f"{folder} has no replies to choose from. {remedy}")
+        damaged = UserError(f"{path} is damaged. {remedy}")
         try:
             arrays = safetensors_numpy.load_file(path)
             header = json.loads(arrays["header"].tobytes())
         except (safetensors.SafetensorError, KeyError, ValueError):
-            raise UserError(f"{path} is damaged. {remedy}") from None
+            raise damaged from None
         storage.check_format(header, _FORMAT, _VERSION, path)
-        if header["model_checksum"] != model_checksum:
+        if "crc" in arrays and not np.array_equal(arrays.pop("crc"), _crc(arrays)):
+            raise damaged
+        try:
+            vectors = arrays["vectors"]
+            vectors = vectors * arrays["scales"] if "scales" in arrays else vectors
+            replies = [Candidate(*reply) for reply in header["replies"]]
+            index = cls(replies, vectors, header["model_checksum"], header["style_bonus"])
+        except (KeyError, TypeError, ValueError):
+            raise damaged from None
+        if vectors.shape[:-1] != (len(replies),):
+            raise damaged
+        if index.model_checksum != model_checksum:
             raise UserError(f"{path} was made with other weights. {remedy}")
-        vectors = arrays["vectors"] * arrays["scales"] if "scales" in arrays else arrays["vectors"]
-        replies = [Candidate(*reply) for reply in header["replies"]]
-        return cls(replies, vectors, model_checksum, header["style_bonus"])
+        return index
+
+
+def _crc(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    sums = [zlib.crc32(arrays[name].data, zlib.crc32(name.encode())) for name in sorted(arrays)]
+    return np.array(sums, np.uint32)
 
 
 def best_first(scores: np.ndarray, first: int = 64) -> Iterator[int]:
