@@ -1,0 +1,37 @@
+import numpy as np
+
+from imagechat_jax.data import candidates
+from imagechat_jax.data.corpus import from_dialogues
+from imagechat_jax.data.dialogues import Dialogue
+
+
+def dialogues(count):
+    """Two dialogues share each photo, and every tenth opens with the same words."""
+    return [
+        Dialogue(f"photo{n // 2}", ("", ""), (f"first {n % 10 and n}", f"second {n}"))
+        for n in range(count)
+    ]
+
+
+def test_seeded_rivals_are_99_other_replies_of_the_same_turn_about_other_photos():
+    corpus = from_dialogues(dialogues(130), 2)
+    rivals = candidates.rival_rows(corpus)
+    assert rivals.shape == (260, 99) and rivals.min() >= 0
+    assert (corpus.turn[rivals] == corpus.turn[:, None]).all()
+    assert (corpus.photo[rivals] != corpus.photo[:, None]).all()
+    for reply, others in zip(corpus.reply, corpus.reply[rivals], strict=True):
+        assert len({reply, *others}) == 100
+    np.testing.assert_array_equal(rivals, candidates.rival_rows(corpus))
+
+
+def test_a_small_split_borrows_from_other_turns_and_then_runs_out():
+    rivals = candidates.rival_rows(from_dialogues(dialogues(4), 2))
+    assert sorted(rivals[0, :4]) == [4, 5, 6, 7] and (rivals[:, 4:] == -1).all()
+
+
+def test_the_files_candidates_are_used_where_it_has_them():
+    given = Dialogue("other", ("",), ("true",), (("wrong", "true", "worse"),))
+    corpus = from_dialogues([given, *dialogues(130)], 2)
+    rivals = candidates.rival_texts(corpus)
+    assert [corpus.texts[n] for n in rivals[0] if n >= 0] == ["wrong", "worse"]
+    assert ((rivals[1:] >= 0).sum(axis=1) == 99).all()
