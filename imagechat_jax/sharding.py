@@ -1,15 +1,22 @@
 """The device mesh, and moving rows between hosts and devices."""
 
+import json
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from imagechat_jax.errors import UserError
+
 AXIS = "data"
+
+_FIRST_PIECE, _LARGEST_PIECE = 1 << 12, 1 << 26  # Bytes in one broadcast.
+
+Result = TypeVar("Result")
 
 
 def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
@@ -43,7 +50,7 @@ def from_host_rows(rows: Any, mesh: Mesh) -> Any:
 
 def any_host(flags: np.ndarray) -> np.ndarray:
     """Returns where any host has True, so that all hosts take the same decision."""
-    if is_alone():
+    if is_alone() or not flags.size:
         return flags
     return np.asarray(multihost_utils.process_allgather(flags)).any(axis=0)
 
@@ -74,9 +81,14 @@ def to_devices(tree: Any, shardings: Any) -> Any:
 
 def to_host(tree: Any) -> Any:
     """Returns whole NumPy copies of global arrays. Every host must call it."""
-    if is_alone():
-        return jax.tree.map(np.array, tree)
-    return multihost_utils.process_allgather(tree, tiled=True)
+
+    # One array at a time, since a device may have no room for all of a sharded state.
+    def gather(array: jax.Array) -> np.ndarray:
+        if is_alone() or array.is_fully_replicated:
+            return np.array(array)
+        return np.array(multihost_utils.process_allgather(array, tiled=True))
+
+    return jax.tree.map(gather, tree)
 
 
 def is_alone() -> bool:
@@ -84,10 +96,65 @@ def is_alone() -> bool:
 
 
 def is_lead() -> bool:
-    """Whether this host is the one that writes the files that all hosts share."""
+    """Whether this host is the one that reads and writes workdirs and model folders."""
     return jax.process_index() == 0
 
 
 def wait_for_hosts(name: str) -> None:
     if not is_alone():
         multihost_utils.sync_global_devices(name)
+
+
+def on_lead(work: Callable[[], Result]) -> Result:
+    """Does file work on the lead host alone. Every host gets its result, or its failure.
+
+    The result is bytes, or something that JSON can hold. `work` must not use the devices.
+    """
+    message = b""
+    if is_lead():
+        try:
+            result = work()
+        except (UserError, OSError) as error:
+            mistake = error if isinstance(error, UserError) else _disk_error(error)
+            if not is_alone():
+                _broadcast(b"!" + json.dumps(str(mistake)).encode())
+            raise mistake from None
+        if is_alone():
+            return result
+        message = b"b" + result if isinstance(result, bytes) else b"j" + json.dumps(result).encode()
+    message = _broadcast(message)
+    body: Any = message[1:] if message.startswith(b"b") else json.loads(message[1:])
+    if message.startswith(b"!"):
+        raise UserError(body)
+    return body
+
+
+def require_same(key: str, what: str) -> None:
+    """Stops all hosts if their keys differ, since they would hang or mix up their rows."""
+    if is_alone():
+        return
+    differs = on_lead(lambda: key) != key
+    if (hosts := np.flatnonzero(multihost_utils.process_allgather(np.array(differs)))).size:
+        raise UserError(
+            f"Process {hosts[0]} and process 0 differ in {what}. "
+            "Give every host the same command and a copy of the same files."
+        )
+
+
+def _disk_error(error: OSError) -> UserError:
+    return UserError(
+        f"{error}. Check the disk's free space and your access to it, then repeat the command."
+    )
+
+
+def _broadcast(message: bytes) -> bytes:
+    """Returns the lead's bytes. They go in pieces of few sizes, since each size is compiled."""
+    stream, received = len(message).to_bytes(8, "little") + message, bytearray()
+    size = total = _FIRST_PIECE
+    while len(received) < total:
+        piece = stream[len(received) : len(received) + size].ljust(size, b"\0")
+        received += multihost_utils.broadcast_one_to_all(np.frombuffer(piece, np.int32)).tobytes()
+        total = 8 + int.from_bytes(received[:8], "little")
+        while size < min(total - len(received), _LARGEST_PIECE):
+            size *= 4
+    return bytes(received[8:total])

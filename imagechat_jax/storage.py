@@ -20,9 +20,15 @@ PathLike = str | os.PathLike[str]
 CACHE_VARIABLE = "IMAGECHAT_CACHE"
 
 
+def is_url(location: PathLike) -> bool:
+    return "://" in os.fspath(location)
+
+
 def cache_dir(stage: str) -> Path:
     """Returns the cache folder of one stage, creating it."""
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("imagechat_jax")
+    if is_url(root):
+        raise UserError(f"The cache cannot be {root}: its arrays are mapped. Name a local folder.")
     folder = Path(root).expanduser().absolute() / stage
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -49,14 +55,30 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield scratch
+        if scratch.is_file():  # Or a power cut could leave the new name on an empty file.
+            with scratch.open("ab") as file:
+                os.fsync(file.fileno())
         try:
             scratch.replace(path)
         except OSError:
             if not (scratch.is_dir() and path.is_dir()):
                 raise
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.unlink(missing_ok=True)
+        remove(scratch)
+
+
+def remove(path: Path) -> None:
+    """Deletes a file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Deletes what `atomic` left when its process was killed. No other may be writing there."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}*"):
+        remove(path)
 
 
 def write_json(path: Path, value: Any, indent: int | None = 1) -> None:

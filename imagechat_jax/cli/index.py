@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from imagechat_jax import api
-from imagechat_jax.cli import common
+from imagechat_jax.cli import common, host_flags
 
 _TEXT_FLAGS = {
     "model": "A model folder. The default is the retrieval starter, which needs --output.",
@@ -20,8 +20,10 @@ _TEXT_FLAGS = {
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXT_FLAGS.items():
         flags.DEFINE_string(name, None, summary, flag_values=values)
+    host_flags.define(values)
 
 
+@host_flags.on_all_hosts
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
     result = api.index(

@@ -8,16 +8,21 @@ from collections.abc import Sequence
 from absl import flags
 
 from imagechat_jax import api
-from imagechat_jax.cli import common, config_flags, scores
+from imagechat_jax.cli import common, config_flags, host_flags, scores
 
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     config_flags.define(values, argv)
     flags.DEFINE_string(
-        "workdir", None, "The folder for the run and its model.", flag_values=values
+        "workdir",
+        None,
+        "The folder or gs:// address for the run and its model.",
+        flag_values=values,
     )
+    host_flags.define(values)
 
 
+@host_flags.on_all_hosts
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
     result = api.train(common.required(values, "config"), common.required(values, "workdir"))

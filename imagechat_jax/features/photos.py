@@ -1,13 +1,17 @@
 """Features of many photos: batched, sharded over devices, cached and resumable."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
+from flax import linen as nn
+from jax.sharding import Mesh
 
 from imagechat_jax import progress, sharding, storage
 from imagechat_jax.data.photos import View, open_photo
@@ -45,6 +49,7 @@ def extract(
 
     with ThreadPoolExecutor() as pool:
         keys = list(pool.map(_content_key, paths))
+    sharding.require_same(storage.digest(backbone.identity, keys), "their photos or backbone")
     unique = [(key, path) for key, path in dict(zip(keys, paths, strict=True)).items() if key]
     lacking = sharding.any_host(np.array([not is_cached(key) for key, _ in unique], bool))
     todo = [(key, path) for (key, path), due in zip(unique, lacking, strict=True) if due and path]
@@ -82,6 +87,15 @@ def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:
     return np.zeros((view.size, view.size, 3), np.uint8), False
 
 
+@functools.lru_cache(maxsize=8)
+def _forward(module: nn.Module, outputs: tuple[str, ...], mesh: Mesh) -> Callable[..., Any]:
+    """Every host gets every row's features, and learns whether its photo could be read."""
+    return jax.jit(
+        lambda variables, pixels, ok: (backbones.run(module, outputs, variables, pixels), ok),
+        out_shardings=sharding.replicated(mesh),
+    )
+
+
 def _compute(
     backbone: backbones.Backbone, todo: list[tuple[str, Path]], outputs: tuple[str, ...]
 ) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
@@ -92,11 +106,8 @@ def _compute(
     # Small batches stay in a CPU's cache; accelerators want large ones.
     size = mesh.size * (4 if jax.default_backend() == "cpu" else 32)
     module, variables = backbone.network
-    variables = jax.device_put(jax.device_get(variables), sharding.replicated(mesh))
-    forward = jax.jit(
-        lambda variables, pixels, ok: (backbones.run(module, outputs, variables, pixels), ok),
-        out_shardings=sharding.replicated(mesh),
-    )
+    variables = sharding.to_devices(variables, sharding.replicated(mesh))
+    forward = _forward(module, outputs, mesh)
     keys: list[str] = []
     rows: list[dict[str, np.ndarray]] = []
     bar = progress.bar(f"Features from {backbone.name}", total=len(todo), unit="photo")

@@ -1,12 +1,12 @@
 """A cache of array rows, each filed under the content that made it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from imagechat_jax import storage
+from imagechat_jax import sharding, storage
 from imagechat_jax.errors import UserError
 
 
@@ -43,13 +43,25 @@ class RowStore:
             sample = np.load(next(iter(moves)), mmap_mode="r")
             with storage.atomic(path) as scratch:
                 shape = (len(keys), *sample.shape[1:])
-                out = np.lib.format.open_memmap(scratch, "w+", sample.dtype, shape)
-                for chunk, pairs in moves.items():
-                    targets, rows = np.transpose(pairs)
-                    out[targets] = np.load(chunk, mmap_mode="r")[rows]
-                out.flush()
+                start = np.lib.format.open_memmap(scratch, "w+", sample.dtype, shape).offset
+                # Not through the map, where a full disk would kill the process with SIGBUS.
+                with scratch.open("r+b") as file:
+                    for chunk, pairs in moves.items():
+                        rows = np.asarray(np.load(chunk, mmap_mode="r"))
+                        for target, row in pairs:
+                            file.seek(start + target * rows[row].nbytes)
+                            file.write(rows[row].tobytes())
         return np.asarray(np.load(path, mmap_mode="r"))
 
     def _register(self, path: Path, keys: Sequence[str]) -> None:
         chunk = path.with_suffix(".npy")
         self._places.update({key: (chunk, row) for row, key in enumerate(keys)})
+
+
+def agreed_array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Like `storage.cached_array`, for a `make` that all hosts must run if any host does."""
+    is_cached = storage.is_whole_array(storage.cache_dir(stage) / f"{key}.npy")
+    if not sharding.any_host(np.array([not is_cached]))[0]:
+        return storage.cached_array(stage, key, make)
+    made = make()
+    return storage.cached_array(stage, key, lambda: made)

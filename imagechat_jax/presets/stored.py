@@ -8,10 +8,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from imagechat_jax import storage
+from imagechat_jax import folders, storage
 from imagechat_jax.errors import UserError
 
-MANIFEST = "model.json"
+MANIFEST, INDEX, RUN_RECORD = "model.json", "replies.index", "run.json"
 STARTERS = Path(__file__).parents[1] / "starters"
 
 _FORMAT, _VERSION = "imagechat model", 1
@@ -24,10 +24,15 @@ def local_path(folder: storage.PathLike) -> Path:
 
 
 def model_path(model: storage.PathLike) -> Path:
-    """Returns a model's folder. `starter:NAME` is one that ships in the package."""
+    """Returns a model's folder, or a local copy of one in a bucket.
+
+    `starter:NAME` is one that ships in the package.
+    """
+    if storage.is_url(model):
+        return _copied(folders.open_folder(model))
     prefix, _, name = os.fspath(model).partition(":")
     if prefix != "starter" or Path(model).exists():
-        return local_path(model)
+        return folders.open_folder(model).path
     path = STARTERS / (name or "retrieval")
     if not (path / MANIFEST).exists():
         known = ", ".join(f"starter:{p.parent.name}" for p in STARTERS.glob(f"*/{MANIFEST}"))
@@ -35,20 +40,50 @@ def model_path(model: storage.PathLike) -> Path:
     return path
 
 
+def weights_file(part: str) -> str:
+    return f"{Path(part).name}.safetensors"
+
+
+def _copied(folder: folders.Folder) -> Path:
+    """Fetches the files that make the model, and not the checkpoints beside them."""
+    if not folder.fetch(MANIFEST).is_file():
+        raise _no_model(folder)
+    for name in (*map(weights_file, read_manifest(folder.path)["parts"]), INDEX):
+        folder.fetch(name)
+    return folder.path
+
+
+def _no_model(folder: folders.Folder) -> UserError:
+    if folder.path.is_file():
+        return UserError(f"{folder} is a file. Give the folder that holds {MANIFEST}.")
+    if not (names := folder.names()):
+        return UserError(f"{folder} does not exist or is empty. Give a workdir of `train`.")
+    remedy = "Repeat its train command." if RUN_RECORD in names else "Give a workdir of `train`."
+    return UserError(f"{folder} holds no finished model ({MANIFEST} is absent). {remedy}")
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.is_file():
-        unfinished = (folder / "run.json").exists()
-        remedy = "Repeat its train command." if unfinished else "Give a workdir of `train`."
-        raise UserError(f"{folder} holds no finished model ({MANIFEST} is absent). {remedy}")
+        raise _no_model(folders.Folder(folder))
     manifest = storage.read_json(path)
     storage.check_format(manifest, _FORMAT, _VERSION, path)
     if not all(isinstance(manifest.get(name), dict) for name in ("config", "parts")):
         raise UserError(f"{path} lacks its config or its parts. Restore it, or train again.")
+    checksum = _checksum(manifest)
+    if manifest.pop("checksum", checksum) != checksum:
+        raise UserError(
+            f"{path} has changed since it was written. Restore it or, if you edited it on "
+            'purpose, delete its "checksum".'
+        )
     return dict(manifest)
 
 
 def write_manifest(folder: Path, config: ConfigDict, parts: Mapping[str, Any]) -> None:
-    manifest = {"format": _FORMAT, "format_version": _VERSION}
-    body = {"config": json.loads(config.to_json()), "parts": parts}
-    storage.write_json(folder / MANIFEST, {**manifest, **body}, indent=None)
+    body = {"config": json.loads(config.to_json()), "parts": json.loads(json.dumps(parts))}
+    header = {"format": _FORMAT, "format_version": _VERSION, "checksum": _checksum(body)}
+    storage.write_json(folder / MANIFEST, {**header, **body}, indent=None)
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    return storage.digest(manifest["config"], manifest["parts"])

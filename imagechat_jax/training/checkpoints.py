@@ -1,80 +1,132 @@
-"""Orbax checkpoints, each with checksums, since Orbax loads a flipped bit without a word."""
+"""Orbax checkpoints, each with checksums, since Orbax loads a flipped bit without a word.
 
+The lead host writes and reads whole arrays. So hosts need no shared disk, and a checkpoint
+says nothing of the devices that it came from.
+"""
+
+import functools
 import logging
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
 from imagechat_jax import sharding, storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.folders import Folder
 
 _FORMAT, _VERSION = "imagechat checkpoint", 1
-_RECORD = "checkpoint.json"
-# The newest may be damaged and the one after it half written.
+_ARRAYS, _RECORD = "default", "checkpoint.json"
+# The newest may be half uploaded and the one before it damaged.
 _KEPT = 3
 
 _log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    """A step's folder counts once it holds the record of its progress and checksums."""
+    """One part's checkpoints. Every host must call `save` and `restore`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
-        self._manager = ocp.CheckpointManager(folder.absolute(), options=options)
-
-    def close(self) -> None:
-        self._manager.close()
+    def __init__(self, workdir: Folder, part: str) -> None:
+        self._workdir, self._name = workdir, f"checkpoints/{part}"
 
     def save(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
-        try:
-            self._manager.save(step, args=ocp.args.StandardSave(arrays), force=True)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
-            raise UserError(
-                f"Cannot write checkpoint {step} in {self._folder}: {str(error)[:200]}. "
-                "Free some space, then repeat the command to resume."
-            ) from None
-        if sharding.is_lead():
-            body = {"progress": progress, "files": self._checksums(step)}
-            record = {"format": _FORMAT, "format_version": _VERSION, **body}
-            record["digest"] = storage.digest(record)
-            storage.write_json(self._folder / str(step) / _RECORD, record, indent=None)
-        sharding.wait_for_hosts("checkpoint recorded")
+        whole = sharding.to_host(arrays)
+        sharding.on_lead(lambda: self._write(step, whole, progress))
 
     def restore(self, target: Any) -> tuple[Any, dict[str, Any]] | None:
         """Returns the newest sound checkpoint, shaped and sharded like the abstract target."""
-        for step in sorted(self._manager.all_steps(), reverse=True):
-            damage = self._damage(step) if sharding.is_lead() else None
-            if not sharding.any_host(np.array([damage is not None]))[0]:
-                record = storage.read_json(self._folder / str(step) / _RECORD)
-                storage.check_format(record, _FORMAT, _VERSION, self._folder / str(step))
-                arrays = self._manager.restore(step, args=ocp.args.StandardRestore(target))
-                return arrays, record["progress"]
+        shapes, structure = jax.tree.flatten(target)
+        leaves: list[np.ndarray] = []
+
+        def read() -> dict[str, Any] | None:
+            if (folder := self._newest_sound()) is None:
+                return None
+            record = storage.read_json(folder / _RECORD)
+            storage.check_format(record, _FORMAT, _VERSION, folder / _RECORD)
+            leaves.extend(jax.tree.leaves(self._read_arrays(folder, target)))
+            return dict(record["progress"])
+
+        def shared(shape: jax.ShapeDtypeStruct) -> jax.Array:
+            content = sharding.on_lead(lambda: leaves.pop(0).tobytes())
+            array = np.frombuffer(content, shape.dtype).reshape(shape.shape)
+            return sharding.to_devices(array, shape.sharding)
+
+        if (progress := sharding.on_lead(read)) is None:
+            return None
+        return jax.tree.unflatten(structure, [shared(shape) for shape in shapes]), progress
+
+    @functools.cached_property
+    def _orbax(self) -> ocp.Checkpointer:
+        alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+        handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+        return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+    def _steps(self) -> list[int]:
+        return sorted(int(name) for name in self._workdir.names(self._name) if name.isdecimal())
+
+    def _write(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
+        workdir, name, steps = self._workdir, f"{self._name}/{step}", self._steps()
+        for damaged in (other for other in steps if other >= step):  # `restore` passed them over.
+            workdir.remove(f"{self._name}/{damaged}")
+        try:
+            with storage.atomic(workdir.path / name) as scratch:
+                self._orbax.save(scratch / _ARRAYS, args=ocp.args.StandardSave(arrays))
+                record = {"format": _FORMAT, "format_version": _VERSION}
+                record |= {"progress": progress, "files": _checksums(scratch)}
+                storage.write_json(scratch / _RECORD, {**record, "digest": storage.digest(record)})
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
+            raise UserError(
+                f"Cannot write checkpoint {step} in {workdir.path / self._name}: "
+                f"{str(error)[:200]}. Free some space, then repeat the command to resume."
+            ) from None
+        workdir.publish(f"{name}/{_ARRAYS}")
+        workdir.publish(f"{name}/{_RECORD}")
+        for old in [other for other in steps if other < step][: 1 - _KEPT]:
+            workdir.remove(f"{self._name}/{old}")
+
+    def _newest_sound(self) -> Path | None:
+        storage.remove_scratch(self._workdir.path / self._name)
+        steps = self._steps()
+        while steps:
+            name = f"{self._name}/{steps.pop()}"
+            folder = self._workdir.fetch(name)
+            if not (damage := _damage(folder)):
+                return folder
+            remedy = f"Going back to step {steps[-1]}." if steps else "Starting again from step 0."
             _log.warning(
-                "Checkpoint %s is damaged (%s). Going back to the one before it, if any.",
-                self._folder / str(step),
-                damage,
+                "Checkpoint %s/%s is damaged (%s). %s", self._workdir, name, damage, remedy
             )
-            self._manager.delete(step)
         return None
 
-    def _damage(self, step: int) -> str | None:
+    def _read_arrays(self, folder: Path, target: Any) -> Any:
+        blank = jax.tree.map(lambda shape: np.empty(shape.shape, shape.dtype), target)
         try:
-            record = storage.read_json(self._folder / str(step) / _RECORD)
-        except UserError:
-            return f"{_RECORD} is missing or unreadable"
-        if not isinstance(record, dict) or record.pop("digest", None) != storage.digest(record):
-            return f"{_RECORD} has changed"
-        found = self._checksums(step)
-        changed = [name for name, value in record["files"].items() if found.get(name) != value]
-        return f"{changed[0]} has changed or is missing" if changed else None
+            arrays = self._orbax.restore(folder / _ARRAYS, args=ocp.args.StandardRestore(blank))
+            if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, blank):
+                raise ValueError("the shapes differ")
+        except ValueError as error:
+            raise UserError(
+                f"Checkpoint {folder.name} in {self._workdir} does not fit this model "
+                f"({str(error)[:200]}). Resume with the release that began the run, or choose "
+                "a new workdir."
+            ) from None
+        return jax.tree.map(lambda array, like: np.asarray(array, like.dtype), arrays, blank)
 
-    def _checksums(self, step: int) -> dict[str, str]:
-        folder = self._folder / str(step)
-        files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-        return {path.relative_to(folder).as_posix(): storage.file_digest(path) for path in files}
+
+def _damage(folder: Path) -> str | None:
+    try:
+        record = storage.read_json(folder / _RECORD)
+    except UserError:
+        return f"{_RECORD} is missing or unreadable"
+    if not isinstance(record, dict) or record.pop("digest", None) != storage.digest(record):
+        return f"{_RECORD} has changed"
+    found = _checksums(folder)
+    changed = [name for name, value in record["files"].items() if found.get(name) != value]
+    return f"{changed[0]} has changed or is missing" if changed else None
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): storage.file_digest(path) for path in files}

@@ -1,42 +1,72 @@
 """Training curves, as JSON Lines and for TensorBoard."""
 
+import contextlib
 import json
+import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 
 from imagechat_jax import sharding, storage
+from imagechat_jax.folders import Folder
+
+_LINES = "metrics.jsonl"
 
 
 class Curves:
-    """Appends one part's figures. Those past `start` are dropped: their steps will be redone."""
+    """Appends one part's figures. Those past `start` are dropped: their steps will be redone.
 
-    def __init__(self, workdir: Path, part: str, start: int) -> None:
-        self._path, self._part = workdir / "metrics.jsonl", part
-        self._board = None
-        if not sharding.is_lead():
-            return
-        if self._path.exists():
-            # A kill or a full disk may have cut the last line short.
-            lines = self._path.read_text(encoding="utf-8").split("\n")[:-1]
-            rows = [json.loads(line) for line in lines]
-            kept = [row for row in rows if row["part"] != part or row["step"] <= start]
-            with storage.atomic(self._path) as scratch:
-                scratch.write_text("".join(json.dumps(row) + "\n" for row in kept), "utf-8")
-        self._board = SummaryWriter(str(workdir / "tensorboard" / part), purge_step=start + 1)
+    Every host must make each call, so that all of them stop if the lead cannot write.
+    """
+
+    def __init__(self, workdir: Folder, part: str, start: int) -> None:
+        self._workdir, self._part, self._board_name = workdir, part, f"tensorboard/{part}"
+        self._board: Any = None
+        sharding.on_lead(lambda: self._open(start))
 
     def write(self, step: int, split: str, scores: Mapping[str, Any]) -> None:
-        if self._board is None:
-            return
         numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
-        row = {"part": self._part, "step": step, "split": split, **numbers}
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row) + "\n")
-        for name, value in numbers.items():
-            self._board.add_scalar(f"{split}/{name.replace('@', '_at_')}", value, step)
+        sharding.on_lead(lambda: self._append(step, split, numbers))
+
+    def publish(self) -> None:
+        sharding.on_lead(lambda: self._workdir.publish(_LINES))
+        sharding.on_lead(lambda: self._workdir.publish(self._board_name))
 
     def close(self) -> None:
         if self._board is not None:
-            self._board.close()
+            with contextlib.suppress(OSError):  # `write` flushes, and has reported it.
+                self._board.close()
+
+    def _open(self, start: int) -> None:
+        path = self._workdir.fetch(_LINES)
+        if path.exists():
+            kept = []
+            for line in path.read_bytes().splitlines():
+                with contextlib.suppress(ValueError):  # A kill or a full disk cuts a line short.
+                    row = json.loads(line)
+                    if row["part"] != self._part or row["step"] <= start:
+                        kept.append(line + b"\n")
+            with storage.atomic(path) as scratch:
+                scratch.write_bytes(b"".join(kept))
+        folder = self._workdir.path / self._board_name
+        folder.mkdir(parents=True, exist_ok=True)
+        # Not SummaryWriter, whose thread dies on a full disk and leaves the run hanging.
+        self._board = EventsWriter(str(folder / "events"))
+        self._record(start + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def _append(self, step: int, split: str, numbers: Mapping[str, float]) -> None:
+        row = {"part": self._part, "step": step, "split": split, **numbers}
+        with (self._workdir.path / _LINES).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+        values = [
+            Summary.Value(tag=f"{split}/{name.replace('@', '_at_')}", simple_value=value)
+            for name, value in numbers.items()
+        ]
+        self._record(step, summary=Summary(value=values))
+
+    def _record(self, step: int, **content: Any) -> None:
+        self._board.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._board.flush()

@@ -7,7 +7,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +15,7 @@ import numpy as np
 
 from imagechat_jax import sharding
 from imagechat_jax.errors import UserError
+from imagechat_jax.folders import Folder
 from imagechat_jax.progress import bar as progress_bar
 from imagechat_jax.tasks.base import Task, Variables
 from imagechat_jax.tasks.examples import Examples
@@ -47,7 +47,7 @@ class Trainer:
     """Trains one part, from its last checkpoint if it has one."""
 
     def __init__(
-        self, task: Task, train: Examples, valid: Examples | None, workdir: Path, part: str
+        self, task: Task, train: Examples, valid: Examples | None, workdir: Folder, part: str
     ) -> None:
         self._task, self._train, self._valid = task, train, valid
         self._workdir, self._part = workdir, part
@@ -56,16 +56,20 @@ class Trainer:
         self._mesh = sharding.make_mesh()
         self._optimizer = steps.make_optimizer(task, self._plan.steps)
         self._frozen = sharding.to_devices(task.frozen_params(), sharding.replicated(self._mesh))
+        self._checkpoints = Checkpoints(workdir, part)
         self._progress = Progress()
 
     def run(self, initial: Callable[[], Variables]) -> tuple[Variables, dict[str, Any]]:
         """Returns the weights that did best on validation, else the last ones, and a summary."""
-        folder = self._workdir / "checkpoints" / self._part
-        with contextlib.closing(Checkpoints(folder)) as self._checkpoints, stop_requests() as stop:
+        with stop_requests() as stop:
             self._start(initial())
             resumed_from = self._progress.step
             with contextlib.closing(Curves(self._workdir, self._part, resumed_from)) as curves:
                 self._loop(curves, stop)
+        # However the loop ended, its last step is saved.
+        if _any_host_must_stop(stop):
+            _log.warning("Saved step %d. Repeat the command to resume.", self._progress.step)
+            raise SystemExit(_TERMINATED)
         progress = self._progress
         if progress.valid and progress.valid.get("at_chance"):
             self._warn_of_chance()
@@ -129,10 +133,10 @@ class Trainer:
                 if validating and self._valid is not None:
                     curves.write(progress.step, "valid", self._validate(self._valid))
                 if saving or self._is_stale():
+                    curves.publish()  # First, so that a resumed run's curves have no gap.
                     self._save()
                 if stopping:
-                    _log.warning("Saved step %d. Repeat the command to resume.", progress.step)
-                    raise SystemExit(_TERMINATED)
+                    break
                 best = {f"best {self._task.goal}": self._best_score()} if progress.valid else {}
                 bar.set_postfix({"loss": means["loss"], **best}, refresh=False)
                 window, since = [], time.monotonic()
@@ -141,7 +145,7 @@ class Trainer:
         # Asking the other hosts costs a round trip, so it is not done at every step.
         if not sharding.is_alone() and self._progress.step % self._settings.log_every:
             return False
-        return bool(sharding.any_host(np.array([stop.is_set()]))[0])
+        return _any_host_must_stop(stop)
 
     def _collect(self, window: list[dict[str, jax.Array]]) -> dict[str, float]:
         rows = jax.device_get(window)
@@ -193,3 +197,7 @@ class Trainer:
             self._part,
             self._progress.step,
         )
+
+
+def _any_host_must_stop(stop: threading.Event) -> bool:
+    return bool(sharding.any_host(np.array([stop.is_set()]))[0])

@@ -12,7 +12,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 from safetensors import numpy as safetensors
 
-from imagechat_jax import presets, storage, tasks
+from imagechat_jax import presets, sharding, storage, tasks
 from imagechat_jax.errors import UserError
 from imagechat_jax.presets import stored
 from imagechat_jax.tasks.base import Trained
@@ -21,16 +21,19 @@ _PHOTOS = "trained_photos"
 
 
 class ModelFolder:
-    """A trained model. Each part's weights are read and checked when it is first asked for."""
+    """A trained model. Each part's weights are read and checked when it is first asked for.
+
+    Of several hosts only the lead needs the files, and all must make the same calls.
+    """
 
     def __init__(self, model: storage.PathLike, finished: bool = True) -> None:
-        self.path = stored.model_path(model)
-        self.manifest = stored.read_manifest(self.path)
+        self.path = Path(sharding.on_lead(lambda: str(stored.model_path(model))))
+        self.manifest = sharding.on_lead(lambda: stored.read_manifest(self.path))
         self.config = ConfigDict(self.manifest["config"])
         self.part_names = tuple(presets.parts(self.config))
         if finished and (lacking := set(self.part_names) - set(self.manifest["parts"])):
             raise UserError(
-                f"{self.path} has not finished training ({', '.join(sorted(lacking))} to go). "
+                f"{model} has not finished training ({', '.join(sorted(lacking))} to go). "
                 "Repeat its train command."
             )
         self.part = functools.cache(self._load_part)
@@ -42,10 +45,15 @@ class ModelFolder:
         return self.part(self.part_names[0])
 
     def _load_part(self, name: str) -> Trained:
-        entry, path = self.manifest["parts"][name], self.path / _weights_file(name)
-        if not path.is_file() or storage.file_digest(path) != entry["sha256"]:
-            raise UserError(f"{path} is missing or damaged. Restore it, or train again.")
-        arrays = safetensors.load_file(path)
+        entry, path = self.manifest["parts"][name], self.path / stored.weights_file(name)
+
+        def read() -> bytes:
+            content = path.read_bytes() if path.is_file() else b""
+            if hashlib.sha256(content).hexdigest() != entry["sha256"]:
+                raise UserError(f"{path} is missing or damaged. Restore it, or train again.")
+            return content
+
+        arrays = safetensors.load(sharding.on_lead(read))
         photos = arrays.pop(_PHOTOS)
         widened = {
             k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in arrays.items()
@@ -75,7 +83,7 @@ def save_part(
     )
     if half_precision:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
-    path = folder / _weights_file(name)
+    path = folder / stored.weights_file(name)
     with storage.atomic(path) as scratch:
         scratch.write_bytes(safetensors.save({**arrays, _PHOTOS: trained.photo_digests}))
     parts = stored.read_manifest(folder)["parts"] if (folder / stored.MANIFEST).exists() else {}
@@ -87,7 +95,3 @@ def photo_digests(photo_ids: Iterable[str]) -> np.ndarray:
     """Returns the photos as sorted numbers, which tell overlap and do not disclose their names."""
     digests = b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in photo_ids)
     return np.unique(np.frombuffer(digests, "<u8"))
-
-
-def _weights_file(part: str) -> str:
-    return f"{Path(part).name}.safetensors"
