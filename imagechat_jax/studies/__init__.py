@@ -1,0 +1,1 @@
+"""The papers' human studies. Items become screens, and answers become reports and training data."""

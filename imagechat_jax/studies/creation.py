@@ -1,0 +1,159 @@
+"""Creating a study file from a plan."""
+
+import collections
+import dataclasses
+import io
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from imagechat_jax import __version__, progress, storage
+from imagechat_jax.data.photos import open_photo
+from imagechat_jax.errors import PhotoError, UserError
+from imagechat_jax.studies import kinds, store, systems
+from imagechat_jax.studies.items import Maker
+from imagechat_jax.studies.layouts import Item
+from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.predictions import Lacking
+from imagechat_jax.studies.sources import Source
+
+_LONGEST_SIDE = 1024
+_OPTIONAL = ("model", "predictions", "raters", "styles", "turns")
+_DEALT_SPLITS = (*["train"] * 4, "valid", *["train"] * 4, "test")
+
+_log = logging.getLogger(__name__)
+
+
+def create(path: Path, plan: Plan) -> dict[str, Any]:
+    """Writes a new study. An interrupted call goes on from the last photo that it finished."""
+    kind = kinds.find(plan.kind)
+    plan = _completed(plan, kind)
+    _check_absent(path)
+    source = kind.source(plan)
+    drafts = storage.cache_dir("studies") / _fingerprint(plan, source)
+    items, passed_over = _make_items(kind, plan, source, drafts)
+    shown = {name for item in items for name in (item["photo"], item.get("new_photo")) if name}
+    if kind.photos_each:
+        items = _grouped(items, plan.per_rater)
+    # An official split is kept, so that no held-out photo finds its way into training.
+    dealt = (source.split,) if source.split else _DEALT_SPLITS
+    items = [{**item, "split": dealt[n % len(dealt)]} for n, item in enumerate(items)]
+    settings = dataclasses.asdict(plan) | {"passed_over": passed_over}
+    photos = ((name, _draft(drafts, name, ".jpg").read_bytes()) for name in sorted(shown))
+    with storage.atomic(path) as scratch:
+        store.write(scratch, settings, items, photos)
+        _check_absent(path)
+    shutil.rmtree(drafts)
+    return {
+        "kind": plan.kind,
+        "photos": len(shown),
+        "items": len(items),
+        "raters_needed": _raters_needed(kind, plan, items),
+        "passed_over": passed_over,
+    }
+
+
+def _check_absent(path: Path) -> None:
+    if path.exists():
+        raise UserError(f"{path} exists, and may hold answers. Name a new file, or remove it.")
+
+
+def _completed(plan: Plan, kind: kinds.Kind) -> Plan:
+    for name in _OPTIONAL:
+        if getattr(plan, name) and name not in kind.takes:
+            raise UserError(f"A study of kind {plan.kind} has no use for --{name}. Leave it out.")
+    if kind.photos_each and len(plan.model + plan.predictions) > 1:
+        raise UserError("One system asks the questions. Give one --model or one --predictions.")
+    if kind.photos_each and 1 in (plan.per_rater, plan.photos):
+        raise UserError(
+            "A taste is learned from two choices or more. Raise --per_rater or --photos."
+        )
+    split = plan.split or ("train" if kind.write else "test")
+    models = plan.model or ((kind.starter,) if kind.starter and not plan.predictions else ())
+    if unknown := set(plan.baselines) - set(kind.baselines):
+        known = ", ".join(kind.baselines) or "none"
+        raise UserError(f"{plan.kind} has no baseline {min(unknown)!r}. It has: {known}.")
+    if plan.baselines and not models:
+        raise UserError("Baselines are made by the first --model. Give one.")
+    return dataclasses.replace(
+        plan,
+        split="valid" if split == "val" else split,
+        model=models,
+        baselines=plan.baselines or ((kind.control,) if kind.control and models else ()),
+        raters=plan.raters or kind.raters,
+        per_rater=plan.per_rater or kind.photos_each,
+    )
+
+
+def _fingerprint(plan: Plan, source: Source) -> str:
+    """Changes when anything does that the items are made from."""
+    places = [systems.named(given)[1] for given in plan.model + plan.predictions]
+    files = [file for place in places for file in (place, *sorted(place.glob("*")))]
+    stamps = [
+        (str(file.absolute()), file.stat().st_ctime_ns)
+        for file in (*files, *source.paths.values())
+        if file.exists()
+    ]
+    return storage.digest(__version__, repr(plan), stamps, repr(source))
+
+
+def _make_items(
+    kind: kinds.Kind, plan: Plan, source: Source, drafts: Path
+) -> tuple[list[Item], int]:
+    """Returns the items of the first usable photos, and the number of photos passed over."""
+    maker, made = Maker(plan, source), []
+    reasons: collections.Counter[str] = collections.Counter()
+    with progress.bar("Photos", total=min(plan.photos, len(source.paths)), delay=2) as bar:
+        for name in source.paths:
+            try:
+                if not (draft := _draft(drafts, name, ".json")).exists():
+                    storage.write_json(draft, _with_photos(kind.items(maker, name), source, drafts))
+            except (Lacking, PhotoError) as error:
+                reasons[str(error)] += 1
+                continue
+            made.append(storage.read_json(draft))
+            bar.update()
+            if len(made) == plan.photos:
+                break
+    if not made:
+        raise UserError(f"No photo of {plan.source} can be used. {reasons.most_common(1)[0][0]}")
+    if source.missing:
+        _log.warning("%d photos of %s are missing, and were left out.", source.missing, plan.source)
+    for reason, count in reasons.most_common():
+        _log.warning("Passed over %s: %s", f"{count} photos" if count > 1 else "a photo", reason)
+    return [item for items in made for item in items], reasons.total()
+
+
+def _with_photos(made: Iterator[Item], source: Source, drafts: Path) -> list[Item]:
+    """Copies the items' photos, small and without the tags that tell where they were taken."""
+    if not (items := list(made)):
+        raise Lacking("The data has no text for it.")
+    for name in filter(None, (items[0]["photo"], items[0].get("new_photo"))):
+        image, encoded = open_photo(source.paths[name]), io.BytesIO()
+        image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+        image.save(encoded, "JPEG", quality=90)
+        with storage.atomic(_draft(drafts, name, ".jpg")) as scratch:
+            scratch.write_bytes(encoded.getvalue())
+    return items
+
+
+def _draft(drafts: Path, photo: str, suffix: str) -> Path:
+    return drafts / f"{storage.digest(photo)}{suffix}"
+
+
+def _grouped(parts: Sequence[Item], size: int) -> list[Item]:
+    """Joins the parts in groups. One that would be left alone joins the last group."""
+    starts = range(0, max(len(parts) - 1, 1), size)
+    groups = [parts[a:b] for a, b in zip(starts, [*starts[1:], len(parts)], strict=True)]
+    return [{"photo": group[0]["photo"], "parts": group, "steps": len(group)} for group in groups]
+
+
+def _raters_needed(kind: kinds.Kind, plan: Plan, items: Sequence[Item]) -> int:
+    """A lower bound: nobody sees a photo twice, or takes more than their share."""
+    speakers = min(items[0]["steps"], 2) if kind.in_turns else 1
+    on_one_photo = max(collections.Counter(item["photo"] for item in items).values())
+    share = 1 if kind.photos_each else plan.per_rater or len(items)
+    people = speakers * plan.raters
+    return max(people * on_one_photo, -(-people * len(items) // share))

@@ -1,0 +1,98 @@
+"""The systems under study: trained models, behind the same methods as prediction files."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from imagechat_jax.errors import UserError
+from imagechat_jax.studies.layouts import REFERENCE
+from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.predictions import Lacking, StoredNarratives, StoredReplies
+from imagechat_jax.studies.sources import Source
+
+_IGC_STYLES = ("Neutral", "Charming", "Extravagant", "Calm", "Sweet", "Spirited", "Enthusiastic")
+
+_T = TypeVar("_T")
+
+
+class ModelReplies:
+    def __init__(self, model: Path, source: Source) -> None:
+        from imagechat_jax.chat.chatbot import Chatbot  # Files alone need no JAX.
+
+        self._chatbot, self._source = Chatbot(model), source
+
+    def styles(self, photo: str, turn: int) -> Sequence[str]:
+        """Returns the paper's seven styles if the model knows them, and else its first seven."""
+        known = self._chatbot.styles
+        papers = [name for name in known if name.split(" (")[0] in _IGC_STYLES]
+        return [*papers, *(name for name in known if name not in papers)][:7] or [""]
+
+    def reply(self, photo: str, turn: int, style: str) -> str:
+        history = self._source.dialogues[photo].texts[:turn]
+        return self._chatbot.reply(self._source.paths[photo], style, history).text
+
+
+class ModelNarratives:
+    def __init__(self, model: Path, source: Source, baseline: str | None = None) -> None:
+        from imagechat_jax.narrative.narrator import Narrator
+
+        self._source, self._ignores_choice = source, baseline == "no_choice"
+        self._narrator = Narrator(model, baseline=None if self._ignores_choice else baseline)
+
+    def questions(self, photo: str) -> dict[str, list[str]]:
+        question = self._narrator.question(self._source.paths[photo])
+        return {question.text: list(question.choices)}
+
+    def new_photo(self, photo: str) -> str:
+        if self._source.following[photo] == photo:
+            raise Lacking("There is no second photo.")
+        return self._source.following[photo]
+
+    def narrative(
+        self, photo: str, question: str = "", answer: str = "", new_photo: str = ""
+    ) -> str:
+        from imagechat_jax.narrative.profile import Profile
+
+        path = self._source.paths[photo]
+        if self._ignores_choice or not answer:
+            return self._narrator.narrate(self._source.paths[new_photo or photo]).text
+        if not new_photo:
+            return self._narrator.narrate(path, question, answer).text
+        profile = self._narrator.remember(Profile(), path, question, answer)
+        return self._narrator.narrate(self._source.paths[new_photo], profile=profile).text
+
+
+def repliers(plan: Plan, source: Source) -> dict[str, ModelReplies | StoredReplies]:
+    return _opened(plan, source, ModelReplies, StoredReplies)
+
+
+def narrators(plan: Plan, source: Source) -> dict[str, ModelNarratives | StoredNarratives]:
+    found: dict[str, ModelNarratives | StoredNarratives]
+    found = _opened(plan, source, ModelNarratives, StoredNarratives)
+    for baseline in plan.baselines:
+        name, model = named(plan.model[0])
+        found[f"{name}, {baseline}"] = ModelNarratives(model, source, baseline)
+    return found
+
+
+def named(given: str) -> tuple[str, Path]:
+    """Splits NAME=PATH. Without a name, the path's last part is the name."""
+    name, equals, path = given.partition("=")
+    if not equals or Path(given).exists():
+        name, path = "", given
+    place = Path(path).expanduser()
+    return name.strip() or (place.stem if place.is_file() else place.absolute().name), place
+
+
+def _opened(
+    plan: Plan,
+    source: Source,
+    from_model: Callable[[Path, Source], _T],
+    from_file: Callable[[Path, Source], _T],
+) -> dict[str, _T]:
+    wanted = [(*named(given), from_model) for given in plan.model]
+    wanted += [(*named(given), from_file) for given in plan.predictions]
+    names = [REFERENCE, *(name for name, _, _ in wanted)]
+    if taken := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"The name {taken[0]!r} is taken. Give each system its own, as NAME=PATH.")
+    return {name: make(path, source) for name, path, make in wanted}

@@ -1,0 +1,80 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from imagechat_jax.studies import statistics
+
+
+# The narratives paper's Table 5. It misprints the first chi-squared and the second exponent.
+@pytest.mark.parametrize(
+    ("counts", "chi2", "p"),
+    [
+        ((2208, 1222, 1570), "163.37", "1.40e-25"),
+        ((2970, 538, 1492), "812.93", "1.15e-110"),
+        ((1890, 1454, 1656), "271.33", "4.54e-05"),
+    ],
+)
+def test_table_5(counts, chi2, p):
+    found = statistics.contest(*counts)
+    assert (f"{found['paper_chi2']:.2f}", f"{found['p_one_sided']:.2e}") == (chi2, p)
+
+
+def test_ties_alone_sway_only_the_papers_statistic():
+    found = statistics.contest(1773, 1454, 1773)  # Table 5's last row, had the rest split evenly.
+    assert found["paper_chi2"] == pytest.approx(206.116 + 51.529, abs=0.001)
+    assert (found["chi2"], found["chi2_p"], found["p_two_sided"]) == (0, 1, 1)
+
+
+@pytest.mark.parametrize("counts", [(7, 2, 1), (0, 3, 9), (9, 0, 0), (5, 1, 5), (247, 0, 253)])
+def test_contest_agrees_with_scipy(counts):
+    wins, _, losses = counts
+    found = statistics.contest(*counts)
+    for name, side in {"p_two_sided": "two-sided", "p_one_sided": "greater"}.items():
+        expected = stats.binomtest(wins, wins + losses, alternative=side).pvalue
+        assert found[name] == pytest.approx(expected)
+    assert (found["chi2"], found["chi2_p"]) == pytest.approx(stats.chisquare([wins, losses]))
+    papers = stats.chisquare(counts, sum(counts) * np.array([0.4, 0.2, 0.4]))
+    assert (found["paper_chi2"], found["paper_chi2_p"]) == pytest.approx(papers)
+
+
+def test_table_7_agrees_with_scipy():
+    table = [[664, 336], [217, 783]]
+    expected = stats.chi2_contingency(table, correction=False)
+    assert list(statistics.independence(table).values()) == pytest.approx(expected[:2], abs=0)
+    assert statistics.independence([[4, 0], [3, 0]]) == {"chi2": 0, "chi2_p": 1}
+
+
+def test_bennett_s_of_table_11():
+    ratings = [[4, 4]] * 681 + [[4, 5]] * 319 + [[1]] * 50
+    assert round(statistics.bennett_s(ratings, 5), 3) == 0.601
+    assert [statistics.band(s) for s in (-0.1, 0.2, 0.4, 0.432, 0.601, 0.61, 1)] == [
+        *("poor", "slight", "fair", "moderate", "moderate", "substantial", "almost perfect")
+    ]
+
+
+def test_bennett_s_counts_pairs_of_raters():
+    assert statistics.bennett_s(itertools.product(range(5), repeat=3), 5) == pytest.approx(0)
+    assert statistics.bennett_s([[1, 1, 2], [3, 3]], 3) == pytest.approx((3 * 2 / 3 - 1) / 2)
+    assert statistics.bennett_s([[1], [2]], 5) is None
+
+
+def test_a_share_has_wilsons_interval_and_repeats_do_not_narrow_it():
+    hits = np.arange(500) < 247
+    wilson = 100 * np.array(stats.binomtest(247, 500).proportion_ci(method="wilson"))
+    for repeats in (1, 3):
+        share, interval = statistics.share(hits.repeat(repeats), np.arange(500).repeat(repeats))
+        assert share == pytest.approx(49.4)
+        assert interval == pytest.approx(wilson, abs=0.01)
+
+
+def test_a_ratios_interval_agrees_with_the_bootstrap():
+    random = np.random.default_rng(0)
+    references = random.integers(2, 4, 600)
+    values = np.maximum(references - random.integers(0, 3, 600), 1)
+    draws = random.integers(0, 600, (4000, 600))
+    ratios = 100 * values[draws].mean(1) / references[draws].mean(1)
+    ratio, interval = statistics.ratio(values, references, np.arange(600))
+    assert ratio == pytest.approx(100 * values.sum() / references.sum())
+    assert interval == pytest.approx(np.percentile(ratios, [2.5, 97.5]), abs=0.2)
