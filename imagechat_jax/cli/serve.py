@@ -1,0 +1,48 @@
+"""Usage: imagechat serve [--model=DIR]... [--port=N] [--host=ADDRESS]
+
+Serves a page for talking with photos, and an HTTP API, until Ctrl-C.
+"""
+
+import contextlib
+import importlib.util
+import ipaddress
+import logging
+import threading
+from collections.abc import Sequence
+
+from absl import flags
+
+from imagechat_jax.cli import common
+from imagechat_jax.errors import UserError
+
+_log = logging.getLogger(__name__)
+
+
+def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
+    flags.DEFINE_multi_string(
+        "model", [], "A model folder. Repeat it for more. The default is all the starters.", values
+    )
+    flags.DEFINE_integer(
+        "port", 7860, "The port: 7860 by default, or 0 for any free one.", 0, 65535, values
+    )
+    flags.DEFINE_string(
+        "host", "127.0.0.1", "The address to listen on. The default is loopback.", values
+    )
+
+
+def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    common.positional(arguments)
+    if not importlib.util.find_spec("gradio"):
+        raise UserError(
+            'The page needs the `web` extra (Gradio). In the source folder: pip install ".[web]"'
+        )
+    from imagechat_jax.web import server, service
+
+    with server.listen(common.required(values, "host"), values.port) as listener:
+        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+            _log.warning("The page has no login: anyone who can reach this machine can use it.")
+        models = service.Service(values.model)
+        with server.running(models, listener) as url, contextlib.suppress(KeyboardInterrupt):
+            print(f"Serving at {url} (Ctrl-C stops it)", flush=True)
+            threading.Event().wait()
+    return common.Output({"url": url}, "")

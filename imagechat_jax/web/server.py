@@ -1,0 +1,95 @@
+"""Puts the page and the API together, and runs them."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from imagechat_jax.errors import UserError
+from imagechat_jax.web import api
+from imagechat_jax.web.chat_tab import ChatTab
+from imagechat_jax.web.gate import Gate
+from imagechat_jax.web.narrate_tab import NarrateTab
+from imagechat_jax.web.service import Service
+
+_HEADER = """
+<header>
+  <h1>imagechat</h1>
+  <p>Talk about a photo, or hear its story. The server saves none of it.</p>
+</header>
+"""
+
+
+def listen(host: str = "127.0.0.1", port: int = 0) -> socket.socket:
+    """Takes the port, so that a busy one is known before the models load. 0 is any free port."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {cause}. Give another --port or --host."
+        ) from None
+
+
+@contextlib.contextmanager
+def running(service: Service, listener: socket.socket) -> Iterator[str]:
+    """Serves from another thread, and yields the page's address."""
+    config = uvicorn.Config(_build(service), ws="none", log_level="warning")
+    config.timeout_graceful_shutdown = 5
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise RuntimeError("The web server failed to start.")
+            time.sleep(0.02)
+        host, port, *_ = listener.getsockname()
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _build(service: Service) -> ASGIApp:
+    with gr.Blocks(title="imagechat", analytics_enabled=False) as page:
+        gr.HTML(_HEADER, js_on_load=None, apply_default_css=False)
+        if service.chatbots:
+            with gr.Tab("Chat", elem_id="chat", elem_classes="tab"):
+                ChatTab(service)
+        if service.narrates:
+            with gr.Tab("Narrate", elem_id="narrate", elem_classes="tab"):
+                NarrateTab(service)
+    app = FastAPI(openapi_url=None)
+    app.mount("/api", api.build(service))
+    # The system's fonts, since some of Gradio's themes fetch theirs from Google.
+    theme = gr.themes.Default(
+        primary_hue="indigo",
+        neutral_hue="slate",
+        radius_size="lg",
+        font=["system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+    ).set(body_text_color_subdued="*neutral_500")
+    gr.mount_gradio_app(
+        app,
+        page,
+        "/",
+        theme=theme,
+        css_paths=Path(__file__).with_name("page.css"),
+        footer_links=[],
+        show_error=False,
+        # Left unsaid, each of these could be turned on by an environment variable.
+        run_history=False,
+        ssr_mode=False,
+        mcp_server=False,
+    )
+    return Gate(app)
