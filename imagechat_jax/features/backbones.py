@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+import logging
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import einops
 import jax
 import numpy as np
 from flax import linen as nn
@@ -14,10 +17,16 @@ from PIL import Image
 from imagechat_jax import storage
 from imagechat_jax.data.photos import View
 from imagechat_jax.errors import UserError
+from imagechat_jax.features import image_modes
 from imagechat_jax.models import hub, resnet, siglip
 
 # A tiny ResNet with fixed random weights: enough for synthetic scenes, with no download.
 TOY = "toy"
+
+_OTHER_LAYOUT = "its layout is not that of a plain ResNet, ResNeXt or SigLIP"
+_UNUSED = re.compile(r"^(fc|classifier)\.|num_batches_tracked$")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +37,7 @@ class Backbone:
     weights_digest: str
     view: View
     siglip_sizes: siglip.Sizes | None = None
+    mode: image_modes.ImageMode | None = None  # Set if the features are ParlAI's.
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -37,12 +47,21 @@ class Backbone:
     @property
     def network(self) -> tuple[nn.Module, Any]:
         """The module and its variables."""
-        return _network(self.name, self.siglip_sizes)
+        if self.mode is None:
+            return _network(self.name, self.siglip_sizes)
+        module, variables = _network(self.mode.weights, None)
+        self.mode.check_layout(module, self.mode.weights)
+        return module.clone(own_statistics=True), {"params": variables["params"]}
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Returns each output's shape for one photo."""
-        module, variables = self.network
-        outputs = jax.eval_shape(module.apply, variables, _blank(self.view.size))
+        pixels = _blank(self.view.size)
+        if self.mode:  # Imported features must do without the weights.
+            init = self.mode.layout.init_with_output
+            outputs, _ = jax.eval_shape(init, jax.random.key(0), pixels)
+        else:
+            module, variables = self.network
+            outputs = jax.eval_shape(module.apply, variables, pixels)
         return {name: output.shape[1:] for name, output in outputs.items()}
 
     def describe(self) -> dict[str, Any]:
@@ -70,9 +89,15 @@ def run(
 
 
 def load(name: str, framing: Literal["crop", "whole"] = "crop", size: int = 224) -> Backbone:
-    """Opens a backbone by hub name or folder. SigLIP always sees the whole photo at its size."""
+    """Opens a backbone by hub name, folder or `parlai:MODE`.
+
+    SigLIP always sees the whole photo at its own size.
+    """
     if name == TOY:
         return Backbone(name, TOY, View(framing, size))
+    if mode := image_modes.find(name):
+        # The mode stands for the weights, so that features imported without them have an identity.
+        return Backbone(name, image_modes.PREFIX + mode.name, View(framing, size), mode=mode)
     weights_digest = hub.weights_digest(name)
     if not hub.has_tensor(name, "vision_model.head.probe"):
         return Backbone(name, weights_digest, View(framing, size))
@@ -85,9 +110,32 @@ def load(name: str, framing: Literal["crop", "whole"] = "crop", size: int = 224)
 def reopen(described: Mapping[str, Any]) -> Backbone:
     """Opens the backbone that a model was trained on, refusing any other."""
     name, identity = described["name"], described["identity"]
-    if name != TOY:
+    if identity["weights"].startswith(image_modes.PREFIX):
+        mode = image_modes.find(name)
+        if mode is None or image_modes.PREFIX + mode.name != identity["weights"]:
+            _log.warning("%s is gone or changed, so %s stands in.", name, identity["weights"])
+            name = identity["weights"]
+    elif name != TOY:
         hub.check_weights(name, identity["weights"])
     return load(name, identity["framing"], identity["size"])
+
+
+def checked_resnet(weights: Mapping[str, np.ndarray]) -> tuple[resnet.ResNet, Any]:
+    """Refuses a relative, such as an SE-ResNet, whose further layers would be lost in silence."""
+    try:
+        module, variables = resnet.from_torch(weights)
+    except (KeyError, einops.EinopsError):
+        raise UserError(_OTHER_LAYOUT) from None
+    needed = [name for name in weights if not _UNUSED.search(name)]
+    if len(needed) != len(jax.tree.leaves(variables)):
+        raise UserError(_OTHER_LAYOUT)
+    _check_shapes(module, variables, 64)
+    return module, variables
+
+
+def _check_shapes(module: nn.Module, variables: Any, size: int) -> None:
+    if not hub.same_shapes(jax.eval_shape(module.init, jax.random.key(0), _blank(size)), variables):
+        raise UserError(_OTHER_LAYOUT)
 
 
 def _blank(size: int) -> jax.ShapeDtypeStruct:
@@ -103,11 +151,9 @@ def _network(name: str, sizes: siglip.Sizes | None) -> tuple[nn.Module, Any]:
         if sizes:
             params = siglip.image_params(hub.read_weights(name, "vision_model."), sizes)
             module, variables = siglip.ImageTower(sizes), {"params": params}
+            _check_shapes(module, variables, sizes.image_size)
         else:
-            module, variables = resnet.from_torch(hub.read_weights(name))
-        pixels = _blank(sizes.image_size if sizes else 64)
-        if not hub.same_shapes(jax.eval_shape(module.init, jax.random.key(0), pixels), variables):
-            raise UserError("its layout is not that of a plain ResNet, ResNeXt or SigLIP")
+            module, variables = checked_resnet(hub.read_weights(name))
     except UserError as error:
         raise UserError(f"Cannot use {name} as a backbone: {error}.") from None
     return module, jax.device_put(variables)

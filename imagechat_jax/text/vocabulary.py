@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 PAD, START, END, UNKNOWN, NEWLINE = range(5)
-_SPECIALS = ("__null__", "__start__", "__end__", "__unk__", "\n")
+SPECIALS = ("__null__", "__start__", "__end__", "__unk__", "\n")
+# ParlAI's generator may end its input with one of these. No text splits into them.
+PHOTO_MARKS = ("<no photo>", "<a photo>")
 
 _PATTERNS = {
     "parlai": re.compile(r"\w+|[^\w\s]|\n"),
@@ -72,13 +74,13 @@ class Vocabulary:
                 spellings.setdefault(tokenizer.fold(piece), piece)
         kept = {word for word, count in counts.items() if count >= min_count}
         kept.update(word for text in always for word in tokenizer(text))
-        ordered = sorted(kept - set(_SPECIALS), key=lambda word: (-counts[word], word))
+        ordered = sorted(kept - set(SPECIALS), key=lambda word: (-counts[word], word))
         if tokenizer.prefix or not tokenizer.lowercase:
             spellings = {}
         return cls(
             tokenizer,
-            (*_SPECIALS, *(spellings.get(word, word) for word in ordered)),
-            (*[0] * len(_SPECIALS), *(counts[word] for word in ordered)),
+            (*SPECIALS, *(spellings.get(word, word) for word in ordered)),
+            (*[0] * len(SPECIALS), *(counts[word] for word in ordered)),
         )
 
     @classmethod
@@ -97,6 +99,13 @@ class Vocabulary:
         """Maps tokens to ids. Text that spells a marker such as `__end__` is no marker."""
         fold = self.tokenizer.fold
         return {fold(word): n for n, word in enumerate(self.words) if n >= NEWLINE}
+
+    @property
+    def photo_marks(self) -> np.ndarray | None:
+        """The ids that say "no photo" and "a photo", in a vocabulary that has them."""
+        if PHOTO_MARKS[0] not in self.ids:
+            return None
+        return np.array([self.ids[mark] for mark in PHOTO_MARKS], np.int32)
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
         """Returns this vocabulary with the other's new words at its end."""
@@ -117,7 +126,8 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         """Returns ordinary text, without markers."""
-        return detokenize([self.words[n] for n in ids if n > NEWLINE])
+        words = (self.words[n] for n in ids if n > NEWLINE)
+        return detokenize([word for word in words if word not in PHOTO_MARKS])
 
 
 def detokenize(tokens: Sequence[str]) -> str:
