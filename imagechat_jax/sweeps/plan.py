@@ -1,0 +1,130 @@
+"""Turning rows and seeds into runs. Rows that train alike share a run."""
+
+import copy
+import dataclasses
+import difflib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from imagechat_jax import presets, storage
+from imagechat_jax.errors import UserError
+from imagechat_jax.presets import checks
+from imagechat_jax.presets.common import changed
+from imagechat_jax.sweeps import rows as sweep_rows
+from imagechat_jax.sweeps.rows import SweepRow
+
+# These sections say how a trained model is used, so a change to them needs no training.
+_SCORING_SECTIONS = ("decoding", "narration")
+_INPUT_NAMES = {"photo": "photos", "style": "styles", "history": "dialogue history"}
+
+
+@dataclasses.dataclass
+class Run:
+    """One training, and each way in which its model is then scored."""
+
+    key: str
+    config: ConfigDict
+    rows: list[str] = dataclasses.field(default_factory=list)
+    scorings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)  # By key.
+    skip: str = ""  # Why it has no scoring, if it has none.
+
+
+@dataclasses.dataclass
+class Plan:
+    runs: list[Run]
+    layout: dict[str, Any]  # All that the tables need besides the scores, as JSON.
+
+
+def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> Plan:
+    """Checks every row's config, and numbers the runs.
+
+    A run's number depends neither on the data nor on the seeds after its own, so a job array
+    can be sized without the data, and extended later.
+    """
+    file = sweep_rows.read(spec, copy.deepcopy(base))
+    lacking = _lacking_inputs(base) if any(row.needs for row in file.rows) else []
+    runs: dict[str, Run] = {}
+    entries = [
+        {"name": row.name, "under": row.under, "skip": _reason(row, lacking), "scores": []}
+        for row in file.rows
+    ]
+    for offset in range(seeds):
+        for row, entry in zip(file.rows, entries, strict=True):
+            config, scoring = _configure(base, row, offset, spec)
+            key = storage.digest(_fields(config))[:12]
+            run = runs.setdefault(key, Run(key, config))
+            run.rows.append(row.name)
+            if entry["skip"]:
+                run.skip = str(entry["skip"])
+                continue
+            scoring = {"split": split, **scoring}
+            name = f"{key}-{storage.digest(scoring)[:8]}"
+            run.scorings[name] = scoring
+            entry["scores"].append(name)
+    notes = [*file.notes, *([f"{_lack(lacking)}, so no row uses any."] if lacking else [])]
+    layout = {"config": spec, "flags": _flags(spec, base), "split": split, "seeds": seeds}
+    layout |= {"rows": entries, "tables": file.tables, "notes": notes}
+    return Plan(list(runs.values()), layout)
+
+
+def _configure(
+    base: ConfigDict, row: SweepRow, seed_offset: int, spec: str
+) -> tuple[ConfigDict, dict[str, dict[str, Any]]]:
+    """Returns the config to train with, and the changes to score with, by section."""
+    place, known = f"{spec}, row {row.name!r}", _fields(base)
+    for field in row.overrides.keys() - known.keys():
+        nearest = difflib.get_close_matches(str(field), known, cutoff=0.3)
+        raise UserError(f"{place}: the config has no field {field}. Nearest: {', '.join(nearest)}.")
+    try:
+        config = changed(copy.deepcopy(base), row.overrides)
+        config.seed += seed_offset
+        checks.make_paths_absolute(config)
+        checks.check(config)
+    except (TypeError, UserError) as error:
+        raise UserError(f"{place}: {error}") from None
+    scoring: dict[str, dict[str, Any]] = {}
+    for field in row.overrides:
+        section, _, name = field.partition(".")
+        if section in _SCORING_SECTIONS:
+            scoring.setdefault(section, {})[name] = config[section][name]
+            config[section][name] = base[section][name]
+    return config, scoring
+
+
+def _fields(config: ConfigDict) -> dict[str, Any]:
+    return traverse_util.flatten_dict(json.loads(config.to_json()), sep=".")
+
+
+def _flags(spec: str, config: ConfigDict) -> Mapping[str, Any]:
+    """Returns the fields that the command line changed, which the tables then disclose."""
+    written = _fields(presets.load(spec))
+    return {name: value for name, value in _fields(config).items() if value != written[name]}
+
+
+def _lacking_inputs(config: ConfigDict) -> list[str]:
+    if not config.data.source or "inputs" not in config:
+        return []
+    from imagechat_jax.data import corpus as corpora
+    from imagechat_jax.data.dialogues import DialogueFolder
+
+    folder = DialogueFolder(config.data.source, config.data.images)
+    corpus = corpora.load(folder, "train", config.text.history_turns)
+    present = {
+        "photo": any(folder.find_photos(corpus.photos)),
+        "style": bool(corpus.styles),
+        "history": bool((corpus.history >= 0).any()),
+    }
+    return [name for name, found in present.items() if not found]
+
+
+def _reason(row: SweepRow, lacking: list[str]) -> str:
+    missed = [name for name in lacking if name in row.needs]
+    return row.skip or (_lack(missed) if missed else "")
+
+
+def _lack(inputs: list[str]) -> str:
+    return f"The training data has no {' or '.join(_INPUT_NAMES[name] for name in inputs)}"

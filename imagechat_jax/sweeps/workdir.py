@@ -1,0 +1,55 @@
+"""A sweep's folder. Each run writes files of its own, so runs on many machines need no lock."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from imagechat_jax import folders, storage
+from imagechat_jax.errors import UserError
+
+_FORMAT, _VERSION = "imagechat sweep", 1
+_LAYOUT = "sweep.json"
+
+
+class Workdir:
+    def __init__(self, location: storage.PathLike) -> None:
+        self._folder = folders.open_folder(location, writing=True)
+        if self._folder.path.is_file():
+            raise UserError(f"{location} is a file. Name a folder as the workdir.")
+
+    def model(self, run: str) -> str:
+        return f"{self._folder}/runs/{run}"
+
+    def save_layout(self, layout: Mapping[str, Any]) -> None:
+        self._write(_LAYOUT, layout)
+
+    def layout(self) -> dict[str, Any]:
+        if (layout := self._read(_LAYOUT)) is None:
+            raise UserError(f"{self._folder} holds no {_LAYOUT}. Give the workdir of `sweep run`.")
+        return layout
+
+    def save_outcome(self, scoring: str, outcome: Mapping[str, Any]) -> None:
+        """Keeps `scores` or an `error`. They lie apart, so that an error never replaces scores."""
+        self._write(f"{'scores' if 'scores' in outcome else 'errors'}/{scoring}.json", outcome)
+
+    def outcome(self, scoring: str) -> dict[str, Any]:
+        """Returns what `save_outcome` kept, or nothing if the scoring has not been tried."""
+        return self._read(f"scores/{scoring}.json") or self._read(f"errors/{scoring}.json") or {}
+
+    def save_file(self, name: str, content: bytes) -> str:
+        """Returns where the file now is."""
+        with storage.atomic(self._folder.path / name) as scratch:
+            scratch.write_bytes(content)
+        self._folder.publish(name)
+        return f"{self._folder}/{name}"
+
+    def _write(self, name: str, body: Mapping[str, Any]) -> None:
+        record = {"format": _FORMAT, "format_version": _VERSION, **body}
+        self.save_file(name, json.dumps(record, indent=1).encode())
+
+    def _read(self, name: str) -> dict[str, Any] | None:
+        if not (path := self._folder.fetch(name)).exists():
+            return None
+        record = storage.read_json(path)
+        storage.check_format(record, _FORMAT, _VERSION, f"{self._folder}/{name}")
+        return dict(record)
