@@ -1,8 +1,8 @@
 """Checks on a config's values, so that a slip is named before any work starts."""
 
 import math
+import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -66,5 +66,5 @@ def make_paths_absolute(config: ConfigDict) -> None:
     """Names that are no folder, such as a hub model's, stay as they are."""
     for path, section, name, value in _fields(config):
         is_path = path.endswith(_PATHS) and value and value != "synthetic"
-        if is_path and Path(value).expanduser().is_dir():
-            section[name] = str(Path(value).expanduser().resolve())
+        if is_path and os.path.isdir(folder := os.path.expanduser(value)):
+            section[name] = os.path.realpath(folder)
