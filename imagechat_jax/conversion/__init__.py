@@ -1,0 +1,1 @@
+"""Importing ParlAI's checkpoints and features, and PyTorch's ResNets."""
