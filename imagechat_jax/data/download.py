@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -46,8 +47,8 @@ def download(
     `dead`, and are not asked for again. Those that `failed` are, at the next call.
     """
     _check(name, splits, max_photos, workers, [archive_url, photo_url])
-    folder = Path(folder).expanduser().absolute()
-    photo_folder = Path(images).expanduser() if images else folder / "yfcc_images"
+    folder = Path(os.path.expanduser(folder)).absolute()
+    photo_folder = Path(os.path.expanduser(images)) if images else folder / "yfcc_images"
     photo_folder.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     _fetch_text(name, folder, archive_url)

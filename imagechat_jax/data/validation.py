@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -33,7 +34,7 @@ def validate(source: str, images: str = "", *, decode_photos: bool = False) -> d
     try:
         folder = DialogueFolder(source, images)
     except UserError:
-        if not (source and Path(source).expanduser().is_dir()):
+        if not os.path.isdir(os.path.expanduser(source)):
             raise
         if not (annotated := AnnotatedFolder(source, images)).sources:
             raise
