@@ -103,6 +103,8 @@ def is_lead() -> bool:
 def wait_for_hosts(name: str) -> None:
     if not is_alone():
         multihost_utils.sync_global_devices(name)
+        # CPUs allow only 30 s to connect a new set of devices, so the mesh is connected now.
+        to_host(from_host_rows(np.zeros(jax.local_device_count(), np.int32), make_mesh()))
 
 
 def on_lead(work: Callable[[], Result]) -> Result:

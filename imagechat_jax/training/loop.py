@@ -39,7 +39,7 @@ class Progress:
     loss: float | None = None
     best_step: int = 0
     valid: dict[str, Any] | None = None  # The scores at `best_step`.
-    stale_rounds: int = 0  # Validations since then.
+    stale_rounds: int = 0  # Validations since the score last rose.
     chance_rounds: int = 0  # Validations in a row that guessing would match.
 
 
@@ -138,7 +138,7 @@ class Trainer:
                 if stopping:
                     break
                 best = {f"best {self._task.goal}": self._best_score()} if progress.valid else {}
-                bar.set_postfix({"loss": means["loss"], **best}, refresh=False)
+                bar.set_postfix({"loss": progress.loss, **best}, refresh=False)
                 window, since = [], time.monotonic()
 
     def _must_stop(self, stop: threading.Event) -> bool:
@@ -159,9 +159,10 @@ class Trainer:
         task, progress = self._task, self._progress
         scores = task.validate({**self._state.variables, "frozen": self._frozen}, valid)
         sign = 1 if task.higher_is_better else -1
-        progress.stale_rounds += 1
-        if progress.valid is None or sign * scores[task.goal] > sign * self._best_score():
-            progress.valid, progress.best_step, progress.stale_rounds = scores, progress.step, 0
+        gain = sign * (scores[task.goal] - self._best_score()) if progress.valid else math.inf
+        progress.stale_rounds = 0 if gain > 0 else progress.stale_rounds + 1
+        if gain >= 0:  # A small split ties often, and then the better trained weights should win.
+            progress.valid, progress.best_step = scores, progress.step
             self._best = self._copy(self._state.variables)
         progress.chance_rounds = progress.chance_rounds + 1 if scores.get("at_chance") else 0
         if progress.chance_rounds == _CHANCE_ROUNDS:

@@ -1,0 +1,150 @@
+"""Tasks and batches that have a config's shapes, made without data or pretrained weights."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import linen as nn
+from ml_collections import ConfigDict
+
+from imagechat_jax import tasks
+from imagechat_jax.data import corpus
+from imagechat_jax.data.dialogues import Dialogue
+from imagechat_jax.data.photos import View
+from imagechat_jax.features import backbones, image_modes, sentences
+from imagechat_jax.features.cells import Reduction
+from imagechat_jax.models import bert, siglip
+from imagechat_jax.presets.common import MINILM, SIGLIP
+from imagechat_jax.tasks.base import Task
+from imagechat_jax.tasks.dialogue import DialogueTask, Turns
+from imagechat_jax.tasks.narrative.attention import Attention
+from imagechat_jax.tasks.narrative.base import PhotoTask
+from imagechat_jax.tasks.narrative.maps import FeatureMap
+from imagechat_jax.tasks.narrative.regions import Regions
+from imagechat_jax.text.styles import STANDARD
+from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
+
+_ENCODERS: dict[str, bert.Sizes | siglip.Sizes] = {
+    MINILM: bert.Sizes(hidden_size=384, intermediate_size=1536, num_hidden_layers=6),
+    SIGLIP: siglip.Sizes(),
+}
+_MEAN_TOKENS, _TURNS = 12.3, 3  # Of Image-Chat's utterances and dialogues.
+
+
+def task(config: ConfigDict, words: int) -> Task:
+    """Returns a part's task as if its data had this many distinct tokens, photos and styles."""
+    kind = tasks.task_class(config.task)
+    known = Vocabulary.build(Tokenizer(), [])
+    new = [str(n) for n in range(words - len(known))]
+    vocabulary = Vocabulary(known.tokenizer, (*known.words, *new), (1,) * words).to_json()
+    if issubclass(kind, DialogueTask):
+        return _dialogue_task(kind, config, {"vocabulary": vocabulary})
+    assert issubclass(kind, PhotoTask)
+    return _narrative_task(kind, config, {"vocabulary": vocabulary})
+
+
+def turns(task: DialogueTask, count: int) -> Turns:
+    """Returns at least `count` turns with Image-Chat's lengths, on which packing depends."""
+    shape = (max(count, 1000), _TURNS)
+    lengths = np.random.RandomState(0).gamma(4, _MEAN_TOKENS / 4, shape).round().astype(int)
+    lengths[0] = task.config.text.max_tokens
+    dialogues = (
+        Dialogue("photo", STANDARD[:_TURNS], tuple("0 " * length for length in row))
+        for row in lengths.clip(1)
+    )
+    return Turns(corpus.from_dialogues(dialogues, task.config.text.history_turns), task.see(None))
+
+
+def _dialogue_task(kind: type[DialogueTask], config: ConfigDict, assets: dict[str, Any]) -> Task:
+    backbone = _backbone(config.backbone.name, 224) if config.inputs.photo else None
+    encoder = _encoder(config.sentences.name) if "sentences" in config else None
+    assets |= {
+        "styles": STANDARD,
+        "trained_styles": range(len(STANDARD)),
+        "trained_on_photos": config.inputs.photo,
+        "backbone": backbone and backbone.describe(),
+        "sentences": encoder and encoder.describe(),
+    }
+    made = kind(config, assets)
+    made.backbone = backbone
+    if encoder:
+        made.sentences.encoder = encoder
+    return made
+
+
+def _narrative_task(kind: type[PhotoTask], config: ConfigDict, assets: dict[str, Any]) -> Task:
+    model = config.model
+    assets["backbones"] = [
+        _backbone(config.backbone.name, n).describe() for n in config.image_sizes
+    ]
+    if "answers" in model:
+        assets["labels"] = [str(n) for n in range(model.answers)]
+    if "words" in model:
+        assets["shares"] = {str(n): 0.5 for n in range(model.words)}
+    if "sentences" in config and config.sentences.name:
+        assets["sentences"] = _encoder(config.sentences.name).describe()
+    made = kind(config, assets)
+    maps = list(made.maps.values()) if isinstance(made, Regions) else []
+    maps += [made.map] if isinstance(made, Attention) else []
+    assets |= {each.name: _reduction(each).to_json() for each in maps if model.reduce_to}
+    return made
+
+
+def _reduction(feature_map: FeatureMap) -> Reduction:
+    side, _, channels = feature_map.task.shape_of(feature_map.output, feature_map.scale)
+    cells = max(n for n in range(1, feature_map.cells + 1) if side % n == 0)
+    width = min(feature_map.task.config.model.reduce_to, channels)
+    return Reduction(cells, np.zeros((channels + 1, width), np.float16))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _BlankBackbone(backbones.Backbone):
+    module: nn.Module = dataclasses.field(kw_only=True)
+
+    @property
+    def network(self) -> tuple[nn.Module, Any]:
+        return _shapes_only(self.module, (1, 224, 224, 3), np.uint8)
+
+
+class _BlankEncoder(sentences.SentenceEncoder):
+    @property
+    def network(self) -> tuple[nn.Module, Any]:
+        sizes = self.sizes
+        module = bert.Bert(sizes) if isinstance(sizes, bert.Sizes) else siglip.TextTower(sizes)
+        return _shapes_only(module, (1, sentences.MAX_TOKENS), np.int32)
+
+    def tokens(self, texts: Sequence[str]) -> np.ndarray:
+        lengths = np.array([len(text.split()) + 2 for text in texts])  # With the two markers.
+        return (np.arange(sentences.MAX_TOKENS) < lengths[:, None]).astype(np.int32)
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        return np.zeros((len(texts), self.width), np.float32)
+
+
+@functools.cache
+def _shapes_only(module: nn.Module, shape: tuple[int, ...], dtype: type) -> tuple[nn.Module, Any]:
+    inputs = jax.ShapeDtypeStruct(shape, dtype)
+    return module, jax.eval_shape(module.init, jax.random.key(0), inputs)
+
+
+def _backbone(name: str, size: int) -> backbones.Backbone:
+    """A network whose name does not tell its layout is opened, to read the layout off it."""
+    if name == SIGLIP:
+        sizes = siglip.Sizes()
+        view = View("whole", sizes.image_size)
+        return _BlankBackbone(name, "", view, sizes, module=siglip.ImageTower(sizes))
+    found = re.fullmatch(r"(?:timm|microsoft)/resnet-?(\d+)(?:\.\w+)?", name)
+    if found and (known := image_modes.MODES.get(f"resnet{found[1]}")) and not Path(name).is_dir():
+        return _BlankBackbone(name, "", View("whole", size), module=known.network)
+    return backbones.load(name, "whole", size)
+
+
+def _encoder(name: str) -> sentences.SentenceEncoder:
+    if name in _ENCODERS:
+        return _BlankEncoder(name, "", _ENCODERS[name])
+    return sentences.open_encoder(name)
