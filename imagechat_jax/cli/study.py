@@ -9,6 +9,7 @@ Repeats the papers' human studies, and collects training data. FILE holds the wh
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -74,8 +75,8 @@ def _create(path: Path, values: flags.FlagValues) -> common.Output:
     for name in ("kind", "source"):
         common.required(values, name)
     given = {name: values[name].value for name in _PLANNED if values[name].value}
-    plan = Plan(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
-    result = creation.create(path, plan)
+    lists: dict[str, Any] = {k: tuple(v) for k, v in given.items() if isinstance(v, list)}
+    result = creation.create(path, Plan(**given | lists))
     text = (
         f"Photos: {result['photos']:,}. Items: {result['items']:,}. Raters needed to finish: "
         f"{result['raters_needed']:,} or more.\nNext: imagechat study serve {path}"

@@ -98,6 +98,9 @@ def _photos_below(folder: Path) -> dict[str, Path | None]:
 def _sampled(paths: dict[str, Path | None], plan: Plan) -> Source:
     found = sorted((name, path) for name, path in paths.items() if path)
     if not found:
-        raise UserError(f"No photo of {plan.source} was found. Name their folder with --images.")
+        raise UserError(
+            f"No photo of {plan.source} was found. For a data folder, try a --split other than "
+            f"{plan.split}, or name the photos' folder with --images."
+        )
     random.Random(plan.seed).shuffle(found)
     return Source(dict(found), missing=len(paths) - len(found))

@@ -7,6 +7,8 @@ import pytest
 from imagechat_jax.studies import responses
 from imagechat_jax.studies.store import Study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rated(imagechat, finish, tmp_path):
@@ -34,7 +36,6 @@ def test_a_models_replies_are_its_own_for_that_style_and_history(rated, retrieve
     assert {row.system for row in rows} == {"reference", *(f"ours, {x}" for x in chatbot.styles)}
 
 
-@pytest.mark.slow
 def test_evaluates_predictions_make_a_study(rated, imagechat, generator, tmp_path):
     path = tmp_path / "guesses.jsonl"
     imagechat("evaluate", f"--model={generator}", f"--predictions={path}")
@@ -45,7 +46,6 @@ def test_evaluates_predictions_make_a_study(rated, imagechat, generator, tmp_pat
     assert set(shown) <= written
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags", "systems"),
     [
@@ -72,6 +72,6 @@ def test_exported_choices_train_the_preference_model(create, take_part, imagecha
     source = f"--config.data.source={data}"
     imagechat("train", "--config=narrative:smoke", only, source, f"--workdir={model}")
     scores = imagechat("evaluate", f"--model={model}", "--split=valid")["parts"]["preference"]
-    assert scores["users"] != "simulated"
+    assert scores["users"] == "automated"
     assert (scores["examples"], scores["accuracy"]) == (4, 100)
     assert scores["baselines"]["no choice vector"]["accuracy"] == 50

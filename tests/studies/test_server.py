@@ -123,5 +123,7 @@ def test_a_kill_amid_answers_loses_none_that_was_acknowledged(create):
     with _serving(path) as (process, url):
         for code in codes:
             write(url, code)
+        process.send_signal(signal.SIGTERM)
+        assert "Traceback" not in process.communicate(timeout=120)[1]
     stored = [row.value for row in responses.read(Study(path), automated=True)]
     assert len(stored) == len(set(stored)) == 40

@@ -1,10 +1,12 @@
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from imagechat_jax.studies import statistics
+from imagechat_jax.studies import analyses, statistics
+from imagechat_jax.studies.responses import Response
 
 
 # The narratives paper's Table 5. It misprints the first chi-squared and the second exponent.
@@ -37,6 +39,20 @@ def test_contest_agrees_with_scipy(counts):
     assert (found["chi2"], found["chi2_p"]) == pytest.approx(stats.chisquare([wins, losses]))
     papers = stats.chisquare(counts, sum(counts) * np.array([0.4, 0.2, 0.4]))
     assert (found["paper_chi2"], found["paper_chi2_p"]) == pytest.approx(papers)
+
+
+def test_table_4s_overall_score_is_the_mean_of_the_five():
+    """DenseCap's column, whose mean the paper prints as 3.201."""
+    fours = {"D": 102, "I": 336, "A": 188, "N": 146, "E": 257}  # Of 1,000 ratings; the rest are 3.
+    blank = dict.fromkeys(field.name for field in dataclasses.fields(Response))
+    blank |= {"system": "DenseCap", "options": tuple("12345")}
+    rows = [
+        Response(**blank | {"screen": n, "photo": n, "measure": name, "value": 3 + (n < count)})
+        for name, count in fours.items()
+        for n in range(1000)
+    ]
+    scores = [round(row["score"], 3) for row in analyses.scales(rows)["scores"]]
+    assert scores == [3.102, 3.336, 3.188, 3.146, 3.257, 3.206]
 
 
 def test_table_7_agrees_with_scipy():
