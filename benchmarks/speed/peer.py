@@ -1,0 +1,196 @@
+"""The peers' side of each row: `python peer.py ROW FOLDER` does FOLDER/job.json."""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import timing
+import torch
+
+RESNET_BATCH = 8
+
+
+def finished(work, job):
+    """Times `work`, waiting for the GPU if there is one."""
+
+    def call(number):
+        work(number)
+        if job["device"] == "cuda":
+            torch.cuda.synchronize()
+
+    return timing.measure(call, job["repeats"])
+
+
+def matrix(job):
+    square = torch.ones(job["size"], job["size"], device=job["device"])
+    return finished(lambda _: square @ square, job), None
+
+
+def parlai_options(owner, job, **changes):
+    from parlai.core.dict import DictionaryAgent
+    from parlai.core.params import ParlaiParser
+
+    parser = ParlaiParser(True, False)
+    owner.add_cmdline_args(parser)
+    DictionaryAgent.add_cmdline_args(parser)
+    opt = parser.parse_args(["--datapath", job["folder"]])
+    sizes, words = job["config"]["model"]["encoder"], DictionaryAgent(opt)
+    words.add_to_dict(job["words"])
+    words.save(f"{job['folder']}/words.dict")
+    opt.update(
+        dict_file=f"{job['folder']}/words.dict",
+        embedding_size=sizes["width"],
+        n_layers=sizes["layers"],
+        n_heads=sizes["heads"],
+        ffn_size=sizes["feed_forward"],
+        **{name: sizes[name] for name in ("dropout", "attention_dropout", "relu_dropout")},
+        learningrate=job["config"]["train"]["learning_rate"],
+        image_features_dim=job["photo_width"],
+        no_cuda=job["device"] == "cpu",
+        **changes,
+    )
+    return opt, words
+
+
+def retrieval(job):
+    """The agent's training step. Creating the agent itself would start a download."""
+    from projects.image_chat.transresnet_multimodal.modules import TransresnetMultimodalModel
+
+    sizes = job["config"]["model"]
+    opt, words = parlai_options(
+        TransresnetMultimodalModel,
+        job,
+        hidden_dim=sizes["width"],
+        num_layers_text_encoder=sizes["encoder"]["layers"],
+        num_layers_image_encoder=sizes["photo_layers"],
+        additional_layer_dropout=sizes["text_dropout"],
+    )
+    model = TransresnetMultimodalModel(opt, job["styles"], words).to(job["device"]).train()
+    # ParlAI has one rate for the photo, the style and the Transformers' residuals.
+    for encoder, rate in {"image": "photo_dropout", "personality": "style_dropout"}.items():
+        for layer in getattr(model, f"{encoder}_encoder"):
+            if isinstance(layer, torch.nn.Dropout):
+                layer.p = sizes[rate]
+    optimizer = torch.optim.Adam(model.parameters(), opt["learningrate"])
+    photos = list(torch.rand(len(job["batches"][0]), job["photo_width"], device=job["device"]))
+
+    def work(number):
+        turns = job["batches"][number]
+        styles, replies = ([turn[key] for turn in turns] for key in ("style", "reply"))
+        histories = ["\n".join(turn["history"]) for turn in turns]
+        optimizer.zero_grad()
+        model(photos, styles, histories, replies, batchsize=len(turns))[0].backward()
+        optimizer.step()
+
+    return finished(work, job), None
+
+
+def generator_and_batches(job, **changes):
+    """Tokenising and padding are done here, outside the timing."""
+    from parlai.agents.image_seq2seq.image_seq2seq import ImageSeq2seqAgent
+
+    opt, _ = parlai_options(
+        ImageSeq2seqAgent,
+        job,
+        n_decoder_layers=job["config"]["model"]["decoder_layers"],
+        optimizer="adam",
+        gradient_clip=job["config"]["train"]["clip_norm"],
+        lr_scheduler="none",
+        include_image_token=False,
+        **changes,
+    )
+    agent = ImageSeq2seqAgent(opt)
+
+    def observe(turn):
+        text, image = "\n".join([turn["style"], *turn["history"]]), torch.rand(job["photo_width"])
+        agent.reset()
+        message = {"text": text, "labels": [turn["reply"]], "image": image, "episode_done": True}
+        return agent.observe(message)
+
+    batches = [agent.batchify(list(map(observe, turns))) for turns in job["batches"]]
+    return agent, [batch.to(job["device"]) for batch in batches]
+
+
+def generative(job):
+    agent, batches = generator_and_batches(job)
+
+    def work(number):
+        agent._local_metrics.clear()
+        agent.train_step(batches[number])
+
+    return finished(work, job), None
+
+
+def beam(job):
+    search = job["search"]
+    agent, batches = generator_and_batches(
+        job,
+        inference="beam",
+        beam_size=search["width"],
+        beam_min_length=search["min_length"],
+        beam_block_ngram=search["block_ngram"],
+    )
+    agent.model.eval()
+
+    @torch.no_grad()
+    def work(number):
+        found, _ = agent._generate(batches[number], search["width"], search["max_length"])
+        return [agent._v2t(tokens) for tokens, *_ in found]
+
+    return finished(work, job), None
+
+
+def resnet(job):
+    """With the usual speed-ups: threads that decode ahead, channels last and inference mode."""
+    import transformers
+    from PIL import Image
+
+    model = transformers.ResNetModel.from_pretrained(job["name"]).eval()
+    model = model.to(job["device"], memory_format=torch.channels_last)
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).to(job["device"])
+    size, found = RESNET_BATCH if job["device"] == "cpu" else len(job["paths"]), []
+
+    def decode(path):
+        image = Image.open(path).convert("RGB")
+        sides = [int(256 * side / min(image.size)) for side in image.size]
+        left, top = (round((side - 224) / 2) for side in sides)
+        image = image.resize(sides, Image.Resampling.BILINEAR)
+        return np.asarray(image.crop((left, top, left + 224, top + 224)))
+
+    @torch.inference_mode()
+    def work(_):
+        found.clear()
+        with ThreadPoolExecutor(2) as pool:
+            images = [pool.submit(decode, path) for path in job["paths"]]
+            for start in range(0, len(images), size):
+                pixels = np.stack([image.result() for image in images[start : start + size]])
+                x = (torch.from_numpy(pixels).to(job["device"]) / 255 - mean) / deviation
+                found.extend(model(x.permute(0, 3, 1, 2)).pooler_output.flatten(1).cpu().numpy())
+
+    return finished(work, job), np.array(found)
+
+
+def search(job):
+    import faiss
+
+    random = np.random.default_rng(0)
+    index = faiss.IndexFlatIP(job["shape"][1])
+    index.add(random.random(job["shape"], np.float32))
+    queries, found = random.random((1 + job["repeats"], index.d), np.float32) - 0.5, []
+    took = finished(lambda n: found.append(index.search(queries[n, None], 10)[1][0]), job)
+    return took, np.array(found)
+
+
+ROWS = {row.__name__: row for row in (matrix, retrieval, generative, beam, resnet, search)}
+
+if __name__ == "__main__":
+    row, folder = sys.argv[1], Path(sys.argv[2])
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False
+    took, output = ROWS[row](
+        {**json.loads((folder / "job.json").read_text()), "folder": str(folder)}
+    )
+    result = {"timing": took, "output": None if output is None else output.tolist()}
+    (folder / "result.json").write_text(json.dumps(result))
