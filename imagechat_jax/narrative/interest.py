@@ -1,19 +1,22 @@
 """Finding out what interests a person: by a question, or from their earlier choices."""
 
+import dataclasses
 import logging
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from imagechat_jax import storage
-from imagechat_jax.data.annotations import things
 from imagechat_jax.data.annotations.simulated_users import OBJECT_QUESTIONS
 from imagechat_jax.features.sights import Sight
+from imagechat_jax.narrative.claims import statement, terms
 from imagechat_jax.narrative.parts import Parts
 from imagechat_jax.narrative.profile import Choice, Profile
 from imagechat_jax.narrative.results import Question
 from imagechat_jax.narrative.scene import Asked, Scene, is_decent
-from imagechat_jax.narrative.telling import statement
+from imagechat_jax.narrative.telling import beliefs
+from imagechat_jax.text.caption_questions import SHOWN
 from imagechat_jax.text.statements import is_yes_no
 
 FALLBACK = OBJECT_QUESTIONS[1]
@@ -23,33 +26,54 @@ _log = logging.getLogger(__name__)
 
 
 def open_question(scene: Scene) -> Question:
-    """Equation 3: the likeliest question with no obvious answer, among a bounded number."""
-    found = [
-        (asked, choices)
-        for asked in scene.ask(scene.settings.search_beams)
-        if asked.answers[0][1] < scene.settings.open_below
-        and not is_yes_no(asked.question)
-        and len(choices := _choices(asked)) == _CHOICES
-    ]
-    if not found:
-        return _fallback(scene)
-    asked, choices = max(found, key=lambda pair: pair[0].likelihood)
-    return Question(asked.question, choices)
+    """Equation 3: a question with no obvious answer, from a bounded number of them.
+
+    An answer can also be unsure because the model is ignorant. So it prefers a question whose
+    three choices are all likely.
+    """
+    written = sorted(scene.questions(scene.settings.search_beams), key=lambda a: a.likelihood)
+    distinct = {
+        asked.question: dataclasses.replace(asked, sight=scene.whole)
+        for asked in written
+        if scene.evidence(asked.question, scene.whole) >= scene.settings.word_from
+        and not asked.question.startswith("How many")  # A number points to no part of a photo.
+    }
+    best, best_merit = None, -math.inf
+    for asked in scene.answered([a for text, a in distinct.items() if not is_yes_no(text)]):
+        if asked.answers[0][1] < scene.settings.open_below:
+            believed = dict(beliefs(scene, asked))
+            choices = _choices(asked.question, list(believed.items()))
+            merit = 0.2 * asked.likelihood + 2 * math.log(
+                scene.evidence(asked.question, asked.sight)
+            )
+            merit += sum(math.log(believed[choice] + 1e-9) for choice in choices)
+            if len(choices) == _CHOICES and merit > best_merit:
+                best, best_merit = Question(asked.question, choices), merit
+    return best or _fallback(scene)
 
 
-def _choices(asked: Asked) -> tuple[str, ...]:
+def any_question(scene: Scene) -> Question:
+    """Table 7's control, which does not look at the answers."""
+    write = scene.parts.bound("questions", "write")
+    (written,) = write([scene.whole], [""], scene.settings.search_beams)
+    return Question(next((text for text, _ in written if is_decent(text)), FALLBACK), ())
+
+
+def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, ...]:
     """The likeliest answers that make a sentence. "Man" and "men" are one choice."""
-    distinct: dict[str, str] = {}
-    for answer, _ in asked.answers:
-        if is_decent(asked.question, answer) and statement(asked.question, answer):
-            distinct.setdefault(things.usual_name(answer), answer)
-    return tuple(distinct.values())[:_CHOICES]
+    choices: list[str] = []
+    met = set(terms(question))
+    for answer, _ in sorted(answers, key=lambda pair: -pair[1]):
+        if not met & terms(answer) and is_decent(question, answer) and statement(question, answer):
+            choices.append(answer)
+            met |= terms(answer)
+    return tuple(choices[:_CHOICES])
 
 
 def _fallback(scene: Scene) -> Question:
-    (asked,) = scene.answer([(scene.whole, FALLBACK, 0.0)])
-    seen = tuple((thing, 1.0) for sight in scene.sights for thing in scene.things_in(sight))
-    return Question(FALLBACK, _choices(Asked(scene.whole, FALLBACK, 0.0, seen + asked.answers)))
+    (asked,) = scene.answered([Asked(scene.whole, SHOWN, 0.0)])
+    seen = [(thing, 1.0) for thing in scene.things]
+    return Question(FALLBACK, _choices(FALLBACK, seen + beliefs(scene, asked)))
 
 
 def choice(parts: Parts, sight: Sight, question: str, answer: str) -> Choice:
@@ -88,5 +112,4 @@ def _offers(scene: Scene) -> Sequence[tuple[str, str]]:
     if not scene.settings.cautious:
         question = open_question(scene)
         return [(question.text, answer) for answer in question.choices]
-    seen = dict.fromkeys(thing for sight in scene.sights for thing in scene.things_in(sight))
-    return [(FALLBACK, thing) for thing in seen]
+    return [(FALLBACK, thing) for thing in scene.things]

@@ -10,11 +10,11 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.features.sights import Sight
 from imagechat_jax.metrics import boxes
 from imagechat_jax.narrative import interest, telling
+from imagechat_jax.narrative.claims import Claim, statement
 from imagechat_jax.narrative.parts import Parts
 from imagechat_jax.narrative.profile import Profile
 from imagechat_jax.narrative.results import Answer, Narrative, Question, Sentence
-from imagechat_jax.narrative.scene import Scene, is_decent
-from imagechat_jax.narrative.telling import Claim
+from imagechat_jax.narrative.scene import Asked, Scene, is_decent
 from imagechat_jax.storage import PathLike
 from imagechat_jax.text.sensitive import is_sensitive
 from imagechat_jax.text.statements import replace_wh
@@ -37,6 +37,7 @@ class Narrator:
       baseline: Narrate as one of the paper's baselines does. "captions", "stories" and
         "narratives" write sentences directly. "no_question" is led by answers without their
         questions, and "random_match" applies a profile as learned from mismatched users.
+        "vqg_only" puts its likeliest question to a person, however obvious the answer.
       narration: Changes to the model's `config.narration`.
     """
 
@@ -47,7 +48,7 @@ class Narrator:
         baseline: str | None = None,
         narration: Mapping[str, Any] | None = None,
     ) -> None:
-        if baseline and baseline not in (known := (*WRITERS, *_CONTROLS)):
+        if baseline and baseline not in (known := (*WRITERS, *_CONTROLS, "vqg_only")):
             raise UserError(f"There is no baseline {baseline!r}. Choose from {', '.join(known)}.")
         self._parts = Parts(model or "starter:narrative", narration or {})
         self._baseline, self._lock = baseline, threading.Lock()
@@ -65,14 +66,15 @@ class Narrator:
             task = self._parts.task("answers")
             if not (task.tokens([question]) > UNKNOWN).any():
                 _log.warning("The model knows no word of the question, so its answer is a guess.")
-            (asked,) = Scene(self._parts, sight).answer([(sight, question, 0.0)])
+            (asked,) = Scene(self._parts, sight).answered([Asked(sight, question, 0.0)])
         return Answer(*next((a for a in asked.answers if is_decent(question, a[0])), ("", 0.0)))
 
     def question(self, photo: Photo) -> Question:
         """Returns a question with several fair answers, to learn what interests a person."""
         sight = Sight.of(open_photo(photo))
         with self._lock:
-            return interest.open_question(Scene(self._parts, sight))
+            find = interest.any_question if self._baseline == "vqg_only" else interest.open_question
+            return find(Scene(self._parts, sight))
 
     def narrate(
         self,
@@ -98,8 +100,9 @@ class Narrator:
                 chosen = interest.predicted_choice(scene, profile, str(part))
             given = []
             if chosen:
-                scene = Scene(self._parts, scene.whole, self._attend(scene.whole, *chosen))
-                if self._baseline != "no_question" and (text := telling.statement(*chosen)):
+                frame = self._attend(scene.whole, *chosen)
+                scene = Scene(self._parts, scene.whole, frame, interest=chosen[1])
+                if self._baseline != "no_question" and (text := statement(*chosen)):
                     given = [Claim(text, *chosen, scene.frame)]
             claims = self._write(scene) if self._baseline in WRITERS else telling.tell(scene, given)
         sentences = (Sentence(c.text, c.question, c.answer, c.sight.pixel_box) for c in claims)

@@ -8,13 +8,17 @@ import numpy as np
 
 from imagechat_jax.data.annotations import things
 from imagechat_jax.features.sights import Sight
+from imagechat_jax.narrative.claims import terms
 from imagechat_jax.narrative.parts import Parts
+from imagechat_jax.text.caption_questions import SHOWN
 from imagechat_jax.text.offensive import is_offensive
 from imagechat_jax.text.sensitive import is_sensitive
-from imagechat_jax.text.topics import topic_words
+from imagechat_jax.text.statements import nouns
+from imagechat_jax.text.topics import presumed_words, topic_words
 
 _KEPT_ANSWERS = 8
-_THINGS_EACH = 2
+_THINGS_ASKED_OF = 4
+_ABOUT_A_THING = ("what {} the {}", "where {} the {}", "what color {} the {}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,15 +26,21 @@ class Asked:
     sight: Sight
     question: str
     likelihood: float  # The log-probability that a person would ask it there.
-    answers: tuple[tuple[str, float], ...]  # With their probabilities, likeliest first.
+    answers: tuple[tuple[str, float], ...] = ()  # With their probabilities, likeliest first.
 
 
 class Scene:
-    """A photo or its attended part (the `frame`), and the regions found in that."""
+    """A photo or its attended part (the `frame`), and the regions found in that.
 
-    def __init__(self, parts: Parts, whole: Sight, frame: Sight | None = None) -> None:
+    Whatever `interest`, a person's answer, names is taken to be there.
+    """
+
+    def __init__(
+        self, parts: Parts, whole: Sight, frame: Sight | None = None, interest: str = ""
+    ) -> None:
         self.parts, self.settings = parts, parts.settings
         self.whole, self.frame = whole, frame or whole
+        self.interest = topic_words(interest)
         self._support: dict[Sight, dict[str, float]] = {}
 
     @functools.cached_property
@@ -47,48 +57,54 @@ class Scene:
             found = self.parts.bound("mentions", "support")(sight)
             if sight is not self.whole:
                 overall = self.support(self.whole)
-                found = {w: min(p, (p * overall[w]) ** 0.5) for w, p in found.items()}
+                found = {word: (p * overall[word]) ** 0.5 for word, p in found.items()}
+            if sight is self.frame:
+                found |= {word: 1.0 for word in self.interest if word in found}
             self._support[sight] = found
         return self._support[sight]
 
-    def things_in(self, sight: Sight) -> list[str]:
-        """Returns the clearly visible things, each by its likeliest name, clearest first."""
+    def evidence(self, text: str, sight: Sight) -> float:
+        """The support of the text's weakest word. It is 1 unless the model is cautious."""
         if not self.settings.cautious:
-            return []
-        support, named = self.support(sight), {}
-        for word in sorted(support, key=support.__getitem__, reverse=True):
-            if support[word] >= self.settings.thing_from and things.is_thing(word):
-                named.setdefault(things.usual_name(word), word)
-        return list(named.values())
+            return 1.0
+        support = self.support(sight)
+        return min((support.get(word, 0.0) for word in presumed_words(text)), default=1.0)
 
-    def is_grounded(self, text: str, sight: Sight) -> bool:
-        """Whether the sight shows what the text takes for granted."""
+    @functools.cached_property
+    def things(self) -> dict[str, Sight]:
+        """The clearly visible things, clearest first, each with the sight that shows it best."""
         if not self.settings.cautious:
-            return True
-        support, settings = self.support(sight), self.settings
-        return all(
-            support.get(word, 1.0)
-            >= (settings.thing_from if things.is_thing(word) else settings.word_from)
-            for word in topic_words(text)
-        )
+            return {}
+        has_precedent, named = self.parts.task("answers").has_precedent, {}
+        seen = [(p, word, s) for s in self.sights for word, p in self.support(s).items()]
+        for p, word, sight in sorted(seen, key=lambda found: -found[0]):
+            if p < self.settings.thing_from:
+                break
+            if things.is_thing(word) or has_precedent(SHOWN, word):
+                named.setdefault(terms(word) or word, (word, sight))
+        return dict(named.values())
 
-    def ask(self, beams: int) -> list[Asked]:
-        """Writes questions about each sight, and answers those that are fit to be asked."""
-        openings = ["", *self.settings.openings]
-        wanted = [(sight, opening) for sight in self.sights for opening in openings]
+    def questions(self, beams: int) -> list[Asked]:
+        """Writes questions about each sight, and keeps those that are fit to be asked."""
+        wanted = [(s, opening) for s in self.sights for opening in ("", *self.settings.openings)]
+        for thing in dict.fromkeys([*self.interest[-1:], *list(self.things)[:_THINGS_ASKED_OF]]):
+            if self.settings.cautious and thing in self.support(self.frame):
+                clearest = max(self.sights, key=lambda sight: self.support(sight)[thing])
+                verb = "are" if nouns.is_plural(thing.split()) else "is"
+                wanted += [(clearest, form.format(verb, thing)) for form in _ABOUT_A_THING]
         written = self.parts.bound("questions", "write")(*zip(*wanted, strict=True), beams)
         found = {
-            (sight, question): likelihood
+            (sight, question): Asked(sight, question, likelihood)
             for (sight, _), questions in zip(wanted, written, strict=True)
             for question, likelihood in questions
-            if is_decent(question)
+            if is_decent(question) and self.evidence(question, sight) >= self.settings.word_from
         }
-        return self.answer([(*key, likelihood) for key, likelihood in found.items()])
+        return list(found.values())
 
-    def answer(self, questions: Sequence[tuple[Sight, str, float]]) -> list[Asked]:
+    def answered(self, questions: Sequence[Asked]) -> list[Asked]:
         if not questions:
             return []
-        sights, texts, _ = zip(*questions, strict=True)
+        texts, sights = [a.question for a in questions], [a.sight for a in questions]
         answer = self.parts.bound("answers", "probabilities")
         if self.settings.cautious:
             both = answer(texts * 2, [*sights, *[self.whole] * len(texts)])
@@ -96,12 +112,12 @@ class Scene:
         else:
             probabilities = answer(texts, sights)
         labels = self.parts.task("answers").labels
-        return [
-            Asked(
-                *asked, tuple((labels[n], float(row[n])) for n in np.argsort(-row)[:_KEPT_ANSWERS])
-            )
-            for asked, row in zip(questions, probabilities, strict=True)
-        ]
+
+        def best(row: np.ndarray) -> tuple[tuple[str, float], ...]:
+            return tuple((labels[n], float(row[n])) for n in np.argsort(-row)[:_KEPT_ANSWERS])
+
+        pairs = zip(questions, probabilities, strict=True)
+        return [dataclasses.replace(asked, answers=best(row)) for asked, row in pairs]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -42,7 +42,6 @@ def _regions() -> ConfigDict:
         "lengths": (3, 4, 6, 9, 12, 14, 17, 20),  # Of a window's sides, in cells of the fine map.
         "borders": False,
         "normalise": True,
-        "hidden": 0,
         "positive_iou": 0.7,
         "negative_iou": 0.3,
         "balance": 1.0,  # A window's weight is its object's count of windows to minus this power.
@@ -59,7 +58,7 @@ def _regions() -> ConfigDict:
 def _writer(reads: tuple[str, ...], max_tokens: int, ending: str) -> ConfigDict:
     model = {"width": 512, "dropout": 0.3, "photo": _photo(), "shortcuts": False}
     part = _part("describing", reads, model, batch_size=128, epochs=50.0, clip_norm=5.0)
-    part.text = {"min_count": 5, "max_tokens": max_tokens, "ending": ending}
+    part.text = {"min_count": 5, "max_tokens": max_tokens, "ending": ending, "seen_only": False}
     return part
 
 
@@ -74,6 +73,7 @@ def _answers() -> ConfigDict:
         "use_photo": True,
         "shortcuts": False,
         "zero_shot": False,
+        "unlisted": False,
     }
     recipe = {"optimizer": "rmsprop", "learning_rate": 3e-4, "schedule": "exponential"}
     part = _part("answers", ("vqa", "okvqa"), model, epochs=300.0, final_rate_share=0.027, **recipe)
@@ -104,7 +104,7 @@ def _attention() -> ConfigDict:
 
 
 def _mentions() -> ConfigDict:
-    model = {"words": 600, "width": 128, "photo": _photo(0.3), "zero_shot": False}
+    model = {"words": 800, "width": 128, "photo": _photo(0.3), "zero_shot": False}
     recipe = {"learning_rate": 4e-3, "schedule": "linear", "weight_decay": 0.1}
     part = _part("mentions", ("captions",), model, batch_size=64, epochs=10.0, **recipe)
     part.model.photo.standardise = True
@@ -135,6 +135,8 @@ def paper() -> ConfigDict:
     config.regions = _regions()
     config.questions = _writer(("vqa", "okvqa", "vqg"), 26, "?")
     config.answers = _answers()
+    # Whether to also train on questions that rules read off the captions.
+    config.questions.ask_captions = config.answers.ask_captions = False
     config.attention = _attention()
     config.mentions = _mentions()
     config.preference = _preference()
@@ -149,11 +151,12 @@ def paper() -> ConfigDict:
         "search_beams": 16,  # The same, when looking for a question to put to a person.
         "openings": (),  # Words that further questions are made to start with.
         "sentences": 6,
-        "cautious": False,  # Applies the four floors below, and has the whole photo agree.
-        "answer_from": 0.5,
-        "yes_no_from": 0.8,
+        "answer_from": 0.33,
+        "filler_from": 0.33,  # The same floor, while there are fewer than four sentences.
+        "yes_no_from": 0.6,  # Also for counts.
+        "cautious": False,  # Checks words with the mentions part, by the two floors below.
         "thing_from": 0.5,
-        "word_from": 0.1,
+        "word_from": 0.25,
         "open_below": 0.33,
         "growth": 0.25,
         "scored_photos": 50,
@@ -180,8 +183,11 @@ def small() -> ConfigDict:
         "backbone.name": common.RESNET_50,
         "narration.beams": 8,
         "narration.search_beams": 8,
-        "narration.openings": ("what is", "what are", "what color", "what kind", "where", "is"),
+        "narration.openings": ("what is", "what are", "what color", "what does", "where", "is"),
         "narration.cautious": True,
+        "narration.answer_from": 0.58,
+        "narration.filler_from": 0.42,
+        "narration.yes_no_from": 0.85,
         **_each(("regions", *text_parts), {f"train.{k}": v for k, v in recipe.items()}),
         **_each(("regions", "attention"), {"image_sizes": (224,), "model.reduce_to": 96}),
         **_each(
@@ -201,6 +207,9 @@ def small() -> ConfigDict:
                 "train.weight_decay": 0.1,
             },
         ),
+        **_each(("questions", "answers"), {"ask_captions": True}),
+        "questions.text.seen_only": True,
+        "questions.train.epochs": 4.0,
         "captions.text.max_tokens": 14,
         "captions.train.epochs": 4.0,
         "stories.text.max_tokens": 20,
@@ -217,12 +226,14 @@ def small() -> ConfigDict:
         "regions.train.epochs": 4.0,
         **_each(("answers",), _small_lstm(96)),
         "answers.model.all_answers": True,
+        "answers.model.unlisted": True,
         "answers.model.width": 384,
         "answers.model.shortcuts": True,
         "answers.model.text.word_dropout": 0.05,
         "answers.train.batch_size": 256,
-        "answers.train.epochs": 8.0,
-        "answers.train.learning_rate": 4e-3,
+        "answers.model.dropout": 0.3,
+        "answers.train.epochs": 7.0,
+        "answers.train.learning_rate": 7e-3,
         "answers.train.weight_decay": 0.1,
         **_each(("attention",), _small_lstm(48)),
         "attention.model.answers": 300,
@@ -261,6 +272,9 @@ def best() -> ConfigDict:
         **_each(("answers", "mentions"), {"model.zero_shot": True}),
         "regions.model.fine_map": "grid",
         "questions.reads": ("vqa", "okvqa"),
+        "answers.model.dropout": 0.45,
+        "answers.train.epochs": 6.0,
+        "answers.train.learning_rate": 5e-3,
         "answers.sentences.name": common.MINILM,
     }
     return common.changed(config, changes)

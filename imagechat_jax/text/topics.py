@@ -10,12 +10,20 @@ _EMPTY = """a about above across after against all along also an and another any
     t than that the their them there these they this those through to together top two three four
     under up us very was we were what when where which while who whose why will with would yes you
     your appear appears image kind look looking looks photo photograph pic picture pictured scene
-    see seen shown showing sort taken type view visible"""
+    see seen show shown showing shows sort stands taken type view visible
+    color colors colour colours made sport weather time season activity place background"""
 _EMPTY_WORDS = frozenset(_EMPTY.split())
 # Either word alone would name something else.
 _WORD = re.compile(r"hot dogs?|teddy bears?|living room|[^\W\d_]+")
+_PRONOUNS = {"he": "man", "his": "man", "she": "woman", "her": "woman", "they": "people"}
 
 
 def topic_words(text: str) -> list[str]:
     """Returns them in lower case and in order."""
     return [word for word in _WORD.findall(text.lower()) if word not in _EMPTY_WORDS]
+
+
+def presumed_words(text: str) -> list[str]:
+    """The topic words, and whom the pronouns most likely stand for."""
+    meant = (_PRONOUNS.get(word, word) for word in _WORD.findall(text.lower()))
+    return [word for word in meant if word not in _EMPTY_WORDS]

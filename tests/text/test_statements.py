@@ -79,6 +79,11 @@ How much does the lamp cost? | $5 | The lamp costs $5.
 """)
 
 THINGS = table("""
+What kind of animal is this? | goats | These are goats.
+What room is this? | dining | This is a dining room.
+What kind of day is it? | windy | It is a windy day.
+What type of tram is this? | double decker | This is a double decker tram.
+What do you like best here? | the blue door | I like the blue door best here.
 What color are the oars? | green | The oars are green.
 What color scarf is she knitting? | orange | She is knitting an orange scarf.
 What kind of tree is this? | plum | This is a plum tree.
@@ -108,6 +113,7 @@ Whose canoe is this? | boy | This is the boy's canoe.
 """)
 
 CIRCUMSTANCES = table("""
+Where are the goats? | field | The goats are in the field.
 Where is the kettle? | stove | The kettle is on the stove.
 Where's the fox hiding? | under porch | The fox is hiding under the porch.
 Where did they go? | home | They went home.

@@ -27,6 +27,7 @@ class Answerer(nn.Module):
     use_photo: bool
     shortcuts: bool  # The question also acts alone, and can favour or rule out its own words.
     zero_shot: bool
+    unlisted: bool  # A last logit stands for all answers that have no label.
 
     @nn.compact
     def __call__(self, batch: Batch) -> jax.Array:
@@ -51,4 +52,6 @@ class Answerer(nn.Module):
         if self.zero_shot:
             logits += nn.softplus(nn.Dense(1)(question)) * suits
             logits += nn.Dense(_LABEL_RANK)(fused) @ nn.Dense(_LABEL_RANK)(4 * labels).T
+        if self.unlisted:
+            logits = jnp.concatenate([logits, nn.Dense(1, name="unlisted")(fused)], axis=1)
         return logits / self.variable("calibration", "temperature", jnp.ones, (1,)).value

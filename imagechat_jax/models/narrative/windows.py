@@ -74,20 +74,17 @@ class WindowSVM(nn.Module):
     quarters: bool
     borders: bool  # Also weighs the cells on both sides of each edge, and the window's place.
     normalise: bool  # Scales each part's mean vector to length 1, as DeepProposal does.
-    hidden: int  # If set, each cell first passes a layer this wide, and the SVM is linear in that.
 
     @nn.compact
     def __call__(self, cells: jax.Array) -> jax.Array:
         """Returns the margins [B, S * S] for a map [B, Y, X, C]."""
         cells = cells.astype(jnp.float32)
-        if self.hidden:
-            cells = nn.relu(nn.Conv(self.hidden, (3, 3))(cells))
         parts = _WHOLE + _QUARTERS * self.quarters + _BORDERS * self.borders
         rows, columns = (
             np.stack([self.lattice.pooling(part[axis], cells.shape[1]) for part in parts])
             for axis in range(2)
         )
-        scores = nn.Dense(len(parts), kernel_init=nn.initializers.zeros)(cells)
+        scores = nn.Dense(len(parts), not self.normalise, kernel_init=nn.initializers.zeros)(cells)
         if self.normalise:
             pooled = jnp.einsum("piy,byxp,pjx->bpij", rows, scores, columns)
             margins = (pooled / pooled_lengths(cells, rows, columns)).sum(axis=1)
@@ -110,14 +107,13 @@ class Cascade(nn.Module):
     lattices: tuple[Lattice, ...]
     borders: bool
     normalise: bool
-    hidden: int
 
     @nn.compact
     def __call__(self, batch: Batch) -> jax.Array:
         """Returns [B, 2, W]: both stages' margins for the windows of all scales."""
 
         def stage(name: str) -> jax.Array:
-            settings = name == "fine", self.borders, self.normalise, self.hidden
+            settings = name == "fine", self.borders, self.normalise
             margins = [
                 WindowSVM(lattice, *settings, name=f"{name}{scale}")(batch[f"{name}{scale}"])
                 for scale, lattice in enumerate(self.lattices)

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from flax import linen as nn
 
 from imagechat_jax import losses, sharding, storage
+from imagechat_jax.data.annotations import things
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import sentences
@@ -24,8 +26,10 @@ from imagechat_jax.tasks.examples import Examples, predict
 from imagechat_jax.tasks.narrative import answer_scores
 from imagechat_jax.tasks.narrative.base import PhotoTask, Split
 from imagechat_jax.tasks.narrative.scoring import infer, shuffled, taken
+from imagechat_jax.text.seen import Seen
 
 _HUMAN_ANSWERS = 10
+_SMALL_WORDS = frozenset(("a", "an", "the", "this", "these", "that", "is", "are", "does", "do"))
 _TEMPERATURES = np.geomspace(0.5, 4, 31).astype(np.float32)
 
 _normalise = functools.lru_cache(maxsize=100_000)(vqa.normalise)
@@ -63,9 +67,21 @@ class Answers(Labelled):
     def draw_assets(self, train: Split) -> dict[str, Any]:
         assets = self.draw_labels(train["answer"])
         assets |= self.draw_vocabulary(train["text"])
+        # So much is said of people that what was said once or twice is likely a slip.
+        gists = collections.Counter(map(_gist, train["text"], train["answer"]))
+        usual = (gist for gist, count in gists.items() if count > 2 * ("person" in gist.split()))
+        assets["seen"] = Seen.of(usual).to_json()
         if name := self.config.sentences.name:
             assets["sentences"] = sentences.open_encoder(name).describe()
         return assets
+
+    @functools.cached_property
+    def _seen(self) -> Seen:
+        return Seen.from_json(self.assets["seen"])
+
+    def has_precedent(self, question: str, answer: str) -> bool:
+        """Whether some training photo had this answer to much the same question."""
+        return _gist(question, answer) in self._seen
 
     def build_module(self) -> nn.Module:
         model = self.config.model
@@ -79,6 +95,7 @@ class Answers(Labelled):
             model.use_photo,
             model.shortcuts,
             model.zero_shot,
+            model.unlisted,
         )
 
     def initial_variables(self, key: jax.Array) -> Variables:
@@ -126,15 +143,16 @@ class Answers(Labelled):
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
         logits, updated = self.apply_in_training(variables, key, batch)
         targets = batch["targets"]
-        each = -jnp.take_along_axis(nn.log_softmax(logits), jnp.maximum(targets, 0), axis=1)
-        return Step(losses.masked_mean(each, (targets >= 0) & batch["mask"][:, None]), {}, updated)
+        each = -jnp.take_along_axis(nn.log_softmax(logits), targets % logits.shape[1], axis=1)
+        counts = ((targets >= 0) | self.config.model.unlisted) & batch["mask"][:, None]
+        return Step(losses.masked_mean(each, counts), {}, updated)
 
     def _best(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         probabilities = self._probabilities(variables, batch)
         return probabilities.argmax(axis=1), probabilities.max(axis=1)
 
     def _probabilities(self, variables: Variables, batch: Batch) -> jax.Array:
-        return nn.softmax(self.apply(variables, batch))
+        return nn.softmax(self.apply(variables, batch))[:, : len(self.labels)]
 
     def probabilities(
         self, variables: Variables, questions: Sequence[str], sights: Sequence[Sight]
@@ -171,7 +189,7 @@ class Answers(Labelled):
 
     def _tops(self, variables: Variables, batch: Batch) -> jax.Array:
         logits = self.apply(variables, batch)[:, None]
-        return nn.softmax(logits / _TEMPERATURES[:, None]).max(axis=-1)
+        return nn.softmax(logits / _TEMPERATURES[:, None])[..., : len(self.labels)].max(axis=-1)
 
     def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
         rows = request.sample(len(examples))
@@ -194,6 +212,12 @@ class Answers(Labelled):
         }
         threshold = self.config.narration.open_below
         return answer_scores.report(_answered(records), answers, confidence, baselines, threshold)
+
+
+def _gist(question: str, answer: str) -> str:
+    """Takes "the boys" for "a woman", so that what is said of one person may be said of any."""
+    words = re.findall(r"\w+", f"{question} {answer}".lower())
+    return " ".join(things.usual_name(word) for word in words if word not in _SMALL_WORDS)
 
 
 def _answered(records: list[Record]) -> list[Record]:

@@ -23,6 +23,7 @@ from imagechat_jax.models.narrative.encoders import PhotoSettings, TextSizes
 from imagechat_jax.tasks import inheritance
 from imagechat_jax.tasks.base import Task, Trained, Variables
 from imagechat_jax.tasks.examples import Column, Examples, Lookup
+from imagechat_jax.text import caption_questions
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
 
 _log = logging.getLogger(__name__)
@@ -105,7 +106,14 @@ class PhotoTask(Task):
 
     @classmethod
     def read(cls, config: ConfigDict, folder: AnnotatedFolder, split: str) -> list[Record]:
-        return folder.read(config.reads, split)
+        records = folder.read(config.reads, split)
+        if split == "train" and records and "ask_captions" in config and config.ask_captions:
+            records += [
+                {"photo": record["photo"], "text": question, "answer": answer, "answers": [answer]}
+                for record in folder.read(["captions"], split)
+                for question, answer in caption_questions.pairs(record["text"])
+            ]
+        return records
 
     @abc.abstractmethod
     def draw_assets(self, train: Split) -> dict[str, Any]:

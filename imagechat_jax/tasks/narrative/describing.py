@@ -1,6 +1,7 @@
 """Writing about a photo: its questions, or the captions and stories of the paper's baselines."""
 
 import collections
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from imagechat_jax.tasks.base import Request, Scores, Step, Variables
 from imagechat_jax.tasks.examples import Examples, predict
 from imagechat_jax.tasks.narrative.base import PhotoTask, Split
 from imagechat_jax.tasks.narrative.scoring import infer, shuffled, taken
+from imagechat_jax.text.seen import Seen
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
 
 _TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
@@ -29,7 +31,18 @@ class Describing(PhotoTask):
     higher_is_better = False
 
     def draw_assets(self, train: Split) -> dict[str, Any]:
-        return self.draw_vocabulary(train["text"])
+        assets = self.draw_vocabulary(train["text"])
+        if self.config.text.seen_only:
+            assets["seen"] = Seen.of(train["text"]).to_json()
+        return assets
+
+    @functools.cached_property
+    def _seen(self) -> Seen:
+        return Seen.from_json(self.assets["seen"])
+
+    def _is_sound(self, text: str) -> bool:
+        """A small LSTM's wider beams are mostly broken English. What a person wrote is not."""
+        return "seen" not in self.assets or text in self._seen
 
     def build_module(self) -> nn.Module:
         model, words = self.config.model, len(self.vocabulary)
@@ -100,7 +113,8 @@ class Describing(PhotoTask):
         Each comes with its log-probability. One beam is greedy decoding.
         """
         columns = {"photo": self.pooled_of(sights), "opening": self.tokens(openings)}
-        return self._texts(infer(self._decode, variables, columns, 8, beams))
+        written = self._texts(infer(self._decode, variables, columns, 8, beams))
+        return [[pair for pair in texts if self._is_sound(pair[0])] for texts in written]
 
     def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
         split, rows = examples.info, request.sample(len(examples))

@@ -1,6 +1,7 @@
 """Which words suit a photo. It keeps a narrative from asking about things that are not there."""
 
 import collections
+import itertools
 from typing import Any
 
 import jax
@@ -15,17 +16,19 @@ from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.features.sights import Sight
+from imagechat_jax.metrics import boxes
 from imagechat_jax.models.inputs import Batch
 from imagechat_jax.models.narrative.mentions import MentionScorer
 from imagechat_jax.tasks.base import Request, Scores, Step, Variables
 from imagechat_jax.tasks.examples import Examples, predict
 from imagechat_jax.tasks.narrative.base import PhotoTask, Split
+from imagechat_jax.tasks.narrative.regions import SMALLEST_OBJECT
 from imagechat_jax.tasks.narrative.scoring import infer, taken
 from imagechat_jax.text.topics import topic_words
 
 
 class Mentions(PhotoTask):
-    """A photo's words are those of its captions and the names of its boxes."""
+    """A photo's words are those of its captions and the names of its larger boxes."""
 
     goal = "average_precision"
     can_mask_photos = False
@@ -37,8 +40,10 @@ class Mentions(PhotoTask):
             said[record["photo"]].update(topic_words(record["text"]))
         for record in folder.read(["boxes"], split):
             if record["photo"] in said:
-                names = " . ".join(map(things.usual_name, record["names"]))
-                said[record["photo"]].update(topic_words(names))
+                is_large = boxes.area(np.reshape(record["corners"], (-1, 4))) >= SMALLEST_OBJECT
+                names = map(things.usual_name, itertools.compress(record["names"], is_large))
+                # Captions call people by better words than a box's label.
+                said[record["photo"]].update(set(topic_words(" . ".join(names))) - {"person"})
         return [{"photo": photo, "words": sorted(words)} for photo, words in said.items()]
 
     def draw_assets(self, train: Split) -> dict[str, Any]:

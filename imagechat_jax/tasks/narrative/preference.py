@@ -156,7 +156,7 @@ class Preference(Labelled):
         mismatched = predict(self._hits, variables, Examples(_mismatched(columns)), 64)["one"]
         gain = hits["one"].astype(int) - hits["none"]
         scores = {
-            "users": "simulated" if users.split.records[0]["kind"] == "simulated" else "real",
+            "users": _origin(users.split),
             **_accuracy(hits["one"], pairs),
             **mean_score("gain", gain[pairs], np.nonzero(pairs)[0]),
             "from_all_other_choices": _accuracy(hits["all"], pairs),
@@ -220,6 +220,13 @@ def _unseen(folder: AnnotatedFolder, split: str) -> list[Record]:
     if count := len(records) - len(kept):
         _log.warning("%d choices of %s have a user or photo of train. Not used.", count, split)
     return kept
+
+
+def _origin(split: Split) -> str:
+    """A study's export marks the users of a rehearsal by their names."""
+    if split.records[0]["kind"] == "simulated":
+        return "simulated"
+    return "automated" if any(u.startswith("automated-") for u in split["user"]) else "from files"
 
 
 def _rows_by_user(users: Sequence[str]) -> np.ndarray:

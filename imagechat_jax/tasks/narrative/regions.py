@@ -62,7 +62,7 @@ class Regions(PhotoTask):
 
     def build_module(self) -> nn.Module:
         model = self.config.model
-        return Cascade(self.lattices, model.borders, model.normalise, model.hidden)
+        return Cascade(self.lattices, model.borders, model.normalise)
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         return {

@@ -235,7 +235,7 @@ def _of_kind(answer: Words, kind: str, category: Words) -> Words:
             return answer if several or not _is_simple(answer) else ["a", *answer]
         return nouns.with_articles(nouns.plural(answer) if several else answer)
     phrase = [*answer, *category[: nouns.head_index(category) + 1]]
-    counted = not several and not nouns.is_mass(phrase[-1])
+    counted = not several and (phrase[-1] == "day" or not nouns.is_mass(phrase[-1]))
     rest = category[nouns.head_index(category) + 1 :]
     return ["a"] * (counted and tag(answer[0]) != Tag.DETERMINER) + phrase + rest
 

@@ -95,6 +95,8 @@ def _convert(words: Words, answer: Words) -> Words:
     if truth is not None and "say" not in words and not counts_none:
         raise StatementError("yes or no does not answer it")
     answer = answers.without_echo(answer, words)
+    if answer in (["living"], ["dining"]) and "room" in words:
+        answer = [*answer, "room"]
     if tag(words[0]) != Tag.WH:
         return _in_place(words, answer)
     parts = gaps.split(words)

@@ -156,6 +156,8 @@ def find(predicate: Words, auxiliary: str) -> int | None:
     """Where an object is missing, if one is."""
     end = next((i for i in range(len(predicate)) if _opens_clause(predicate, i)), None)
     main = predicate[:end]
+    if main[1:2] in (["most"], ["best"]) and main[0] in ("like", "love", "enjoy", "prefer"):
+        return 1
     after_preposition, after_verb = stranded(main), _missing_object(main, auxiliary)
     if after_preposition is None:
         named = main and entry(main[0]).verb in vocab.NAMING_VERBS and after_verb == len(main) > 1

@@ -55,6 +55,9 @@ def convert(question: gaps.WhQuestion, clause: verbs.Clause, answer: Words) -> W
     one = value[0] == "a" and len(value) > 1 and nouns.phrase_end(value) == len(value)
     if one and verbs.expects_plural(be) and subject[0] not in ("you", "i"):
         value = nouns.plural(value[1:])
+    many = len(value) == 1 and value[0].islower() and entry(value[0]).plural
+    if many and subject in (["this"], ["that"]) and not _UNCOUNTED & set(asked):
+        subject, be = ["these" if subject == ["this"] else "those"], verbs.agree(be, True)
     return verbs.Clause(subject, be, value + tail).words()
 
 

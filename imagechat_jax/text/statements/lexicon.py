@@ -15,7 +15,7 @@ _NOUNS = vocab.word_set("""bear sink frisbee selfie remote laptop kite wetsuit d
     evening morning bedding railing awning topping vest tie sign bat pitcher batter snowboard
     skateboard surfboard people male female adult vegetable individual net glass light top front
     back animal turkey sandwich urinal flooring lighting seating landscaping lettering
-    daytime nighttime""")
+    daytime nighttime decker""")
 _ADJECTIVES = vocab.COLOURS | vocab.word_set("""left right open close clean overcast next same
     other more less asleep awake upset vegan vegetarian plaid round square empty dry wet warm calm
     cold dark full well fake friendly ugly curly early lovely lonely oval live last double""")

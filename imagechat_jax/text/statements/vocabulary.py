@@ -116,7 +116,7 @@ PURPOSES = word_set("""safety protection fun decoration shade balance warmth com
     photo picture""")
 ON_PLACES = word_set("""table floor ground wall bed couch sofa bench chair desk counter countertop
     shelf plate tray street road sidewalk highway runway tarmac track tracks rail platform bridge
-    roof ceiling hill mountain slope beach farm court field grass snow sand ice deck dock pier
+    roof ceiling hill mountain slope beach farm court grass sand ice deck dock pier
     balcony porch patio pole post branch rock tower boat train bus plane horse elephant bike
     motorcycle skateboard surfboard board ramp rack stove toilet head wrist left right top bottom
     side corner curb path trail shore island savanna plain lap nightstand dresser sill windowsill
