@@ -65,7 +65,7 @@ def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> P
             name = f"{key}-{storage.digest(scoring)[:8]}"
             run.scorings[name] = scoring
             entry["scores"].append(name)
-    notes = [*file.notes, *([f"{_lack(lacking)}, so no row uses any."] if lacking else [])]
+    notes = [*file.notes, *([f"{_lack(lacking)}, so no row uses any"] if lacking else [])]
     layout = {"config": spec, "flags": _flags(spec, base), "split": split, "seeds": seeds}
     layout |= {"rows": entries, "tables": file.tables, "notes": notes}
     return Plan(list(runs.values()), layout)

@@ -112,7 +112,7 @@ def markdown(summary: Summary) -> str:
 def _cell_text(cell: Mapping[str, Any] | None) -> str:
     if cell is None:
         return "-"
-    digits = 2 if abs(cell["mean"]) < 1 else 1
+    digits = 2 if 0 < abs(cell["mean"]) < 1 else 1
     spread = "" if cell["std"] is None else f" ± {cell['std']:.{digits}f}"
     return f"{cell['mean']:.{digits}f}{spread}"
 

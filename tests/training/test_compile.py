@@ -1,0 +1,98 @@
+"""Compiling with the real TPU compiler. Nothing here runs on a TPU."""
+
+import importlib.util
+import json
+
+import jax
+import numpy as np
+import pytest
+
+from imagechat_jax import presets, tasks
+from imagechat_jax.errors import UserError
+from imagechat_jax.presets.common import MINILM, SIGLIP, changed, pretrained_section
+from imagechat_jax.training import compilation, stand_ins
+
+needs_libtpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="needs libtpu")
+
+BAG_OF_WORDS = {"inputs.history": False, "inputs.photo": False}
+CONFIGS = (
+    "retrieval:smoke",
+    "retrieval:best",
+    "pretrain:smoke",
+    "generative:smoke",
+    "narrative:smoke",
+)
+
+
+def test_the_compiled_configs_hold_every_task():
+    found = {part.task for name in CONFIGS for part in presets.parts(presets.load(name)).values()}
+    assert found == set(tasks._CLASSES)
+
+
+def test_an_unknown_topology_is_refused():
+    with pytest.raises(UserError, match="v5e-8"):
+        compilation.report(presets.load("retrieval:smoke"), "v5e-7", 1000)
+
+
+# The counts are those of the published checkpoints, less ResNet's classifier and BERT's pooler.
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "backbone, count",
+    [
+        ("timm/resnet18.a1_in1k", 11_176_512),
+        ("microsoft/resnet-50", 23_508_032),
+        ("timm/resnet152.tv_in1k", 58_143_808),
+        (SIGLIP, 92_884_224),
+    ],
+)
+def test_stand_in_networks_have_the_real_ones_sizes(smoke, backbone, count):
+    config = smoke("retrieval", {"backbone.name": backbone})
+    config.sentences = pretrained_section(MINILM)
+    task = stand_ins.task(config, 100)
+    for (_, variables), expected in (
+        (task.backbone.network, count),
+        (task.sentences.encoder.network, 22_565_376),
+    ):
+        assert sum(np.prod(x.shape) for x in jax.tree.leaves(variables["params"])) == expected
+
+
+@pytest.mark.slow
+@needs_libtpu
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_step_and_search_compiles_for_a_v5e_8(name):
+    result = compilation.report(presets.load(name), "v5e-8", 1000)
+    parts = presets.parts(presets.load(name))
+    searches = {f"{part} search" for part in parts.keys() & {"generative", "questions"}}
+    assert result["devices"] == 8
+    assert result["programs"].keys() >= {f"{part} step" for part in parts} | searches
+    assert 0 < result["bytes_per_device"] < 2**30 and result["flops"] > 0
+
+
+@pytest.mark.slow
+@needs_libtpu
+def test_the_command_needs_no_data(job):
+    flags = ["--config.inputs.history=False", "--config.data.source=", "--topology=v5litepod-4"]
+    (done,) = job(["compile", "--config=retrieval:small", *flags], processes=1)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["devices"] == 4 and result["bytes_per_device"] > 3 * 4 * 46_371 * 512
+
+
+@pytest.mark.slow
+@needs_libtpu
+def test_memory_follows_the_sharding_on_a_slice_of_several_hosts():
+    words, width = 100_000, 512
+
+    def report(sharding, words=words):
+        config = changed(
+            presets.load("retrieval:small"), {**BAG_OF_WORDS, "train.sharding": sharding}
+        )
+        return compilation.report(config, "v5e-16", words)
+
+    copied, split = report("data"), report("full")
+    state = 3 * 4 * words * width  # The word table and Adam's two moments, in float32.
+    assert copied["devices"] == 16 and state < copied["bytes_per_device"] < 2 * state
+    assert state / 16 < split["bytes_per_device"] < state / 2
+    assert split["flops"] > 3 * 2 * 500 * 500 * width  # The score matrix and its two gradients.
+    with pytest.raises(UserError, match="does not fit on a v5e-16"):
+        report("data", 3_000_000)
