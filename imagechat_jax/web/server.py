@@ -26,6 +26,10 @@ _HEADER = """
   <p>Talk about a photo, or hear its story. The server saves none of it.</p>
 </header>
 """
+# Gradio would add what is typed to the name of the chosen style, and so find nothing.
+_SELECT_ON_CLICK = """
+document.addEventListener("click", ({target}) => target.role === "combobox" && target.select());
+"""
 
 
 def listen(host: str = "127.0.0.1", port: int = 0) -> socket.socket:
@@ -62,7 +66,7 @@ def running(service: Service, listener: socket.socket) -> Iterator[str]:
 
 def _build(service: Service) -> ASGIApp:
     with gr.Blocks(title="imagechat", analytics_enabled=False) as page:
-        gr.HTML(_HEADER, js_on_load=None, apply_default_css=False)
+        gr.HTML(_HEADER, js_on_load=_SELECT_ON_CLICK, apply_default_css=False)
         if service.chatbots:
             with gr.Tab("Chat", elem_id="chat", elem_classes="tab"):
                 ChatTab(service)

@@ -45,8 +45,8 @@ class Service:
                 self._narrator = Narrator(model)
                 _rehearse(self._narrator)
             else:
-                self.chatbots[name] = Chatbot(model)
-                self.chatbots[name].reply(SAMPLE_PHOTO, history=["Hello."])
+                bot = self.chatbots[name] = Chatbot(model)
+                bot.reply(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."])
 
     @property
     def narrates(self) -> bool:

@@ -1,0 +1,107 @@
+"""Times the HTTP API with one visitor, then with eight at once, and checks their answers.
+
+    python benchmarks/visitors.py [--model=DIR]... [--photos=DIR] [--rounds=5]
+
+Each visitor has a photo of their own, and sends a request as soon as the last is answered. A chat
+has three turns. A narrative is asked for once with no answer and once with one. Without --photos,
+the photos are crops of the sample. Each pass goes through 8 x 5 photos, more than a chat model
+remembers, so every first turn pays for the backbone.
+"""
+
+import argparse
+import functools
+import io
+import os
+import pathlib
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import requests
+from PIL import Image
+
+from imagechat_jax.web import server
+from imagechat_jax.web.service import SAMPLE_PHOTO, Service
+
+VISITORS = 8
+Post = Callable[..., Any]
+
+
+def chat(model: str, style: str | None, post: Post) -> None:
+    history: list[str] = []
+    for said in ("What do you like about it?", "Would you go there?", "Thank you."):
+        history += [post("chat", model=model, style=style, history=history)["reply"], said]
+
+
+def narrate(post: Post) -> None:
+    post("narrate")
+    asked = post("question")
+    post("narrate", question=asked["question"], answer=[*asked["choices"], "the sky"][0])
+
+
+def visit(url: str, script: Callable[[Post], None], photo: bytes) -> tuple[list[Any], list[float]]:
+    """Returns a visitor's answers, and the seconds that each took."""
+    answers, seconds = [], []
+
+    def post(route: str, **fields: Any) -> Any:
+        start = time.perf_counter()
+        response = client.post(f"{url}/api/{route}", fields, files={"photo": photo})
+        seconds.append(time.perf_counter() - start)
+        if not response.ok:
+            sys.exit(response.text)
+        answers.append(response.json())
+        return answers[-1]
+
+    with requests.Session() as client:
+        client.trust_env = False  # No proxy.
+        script(post)
+    return answers, seconds
+
+
+def photos(folder: pathlib.Path | None, count: int) -> list[bytes]:
+    if folder:
+        paths = sorted(folder.glob("*.jpg"))[:count]
+        if len(paths) < count:
+            sys.exit(f"{folder} needs {count} .jpg files.")
+        return [path.read_bytes() for path in paths]
+    files = [io.BytesIO() for _ in range(count)]
+    with Image.open(SAMPLE_PHOTO) as sample:
+        for n, file in enumerate(files):
+            sample.crop((n * sample.width // (2 * count), 0, *sample.size)).save(file, "JPEG")
+    return [file.getvalue() for file in files]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", action="append", default=[])
+    parser.add_argument("--photos", type=pathlib.Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    files, service = photos(args.photos, VISITORS * args.rounds), Service(args.model)
+    scripts: dict[str, Callable[[Post], None]] = {
+        f"Chat, {name}": functools.partial(chat, name, next(iter(bot.styles), None))
+        for name, bot in service.chatbots.items()
+    }
+    if service.narrates:
+        scripts["Narrate"] = narrate
+    print(f"Seconds a request, on {os.cpu_count()} cores, over {len(files)} visits.\n")
+    print("| | Alone, median | Eight at once, median | 95th percentile | Requests a second |")
+    print("|---|---|---|---|---|")
+    with server.running(service, server.listen()) as url, ThreadPoolExecutor(VISITORS) as pool:
+        for name, script in scripts.items():
+            one = functools.partial(visit, url, script)
+            expected, alone = zip(*map(one, files), strict=True)
+            start = time.perf_counter()
+            found, together = zip(*pool.map(one, files), strict=True)
+            rate = np.size(together) / (time.perf_counter() - start)
+            if found != expected:
+                sys.exit(f"{name}: an answer differs from the one that the visitor got alone.")
+            figures = np.median(alone), *np.percentile(together, [50, 95])
+            print(f"| {name} | {' | '.join(f'{x:.2f}' for x in figures)} | {rate:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
