@@ -6,16 +6,17 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 from safetensors import numpy as safetensors_numpy
 
 from imagechat_jax import storage
+from imagechat_jax.chat.subjects import Subjects
 from imagechat_jax.data.replies import ANY_TURN, Candidate
 from imagechat_jax.errors import UserError
-
-FILE = "replies.index"
+from imagechat_jax.presets import stored
 
 _FORMAT, _VERSION = "imagechat index", 1
 
@@ -26,17 +27,12 @@ class Index:
     vectors: np.ndarray  # float32 [len(replies), D]
     model_checksum: str
     style_bonus: float = 0.0  # Added to the score of a reply written in the style asked for.
+    subjects: Subjects | None = None
 
-    def search(
-        self, context: np.ndarray, turn: int, in_style: np.ndarray | None = None
-    ) -> Iterator[int]:
-        """Yields all replies' places, best first: those fit for this turn, then the rest.
-
-        `in_style` marks the replies that earn the style bonus.
-        """
+    def search(self, context: np.ndarray, turn: int, bonus: Any = 0.0) -> Iterator[int]:
+        """Yields all replies' places, best first: those fit for this turn, then the rest."""
         scores = self.vectors @ context
-        if in_style is not None:
-            scores += self.style_bonus * in_style
+        scores += bonus
         # Any later turn can follow any other, but only an opener can open.
         fits = (self._turns == ANY_TURN) | ((self._turns == 1) == (turn == 1))
         for pool in (fits, ~fits):
@@ -53,6 +49,8 @@ class Index:
         if quantised:
             scales = np.abs(vectors).max(axis=0) / 127 + np.float32(1e-12)
             arrays = {"vectors": np.round(vectors / scales).astype(np.int8), "scales": scales}
+        if self.subjects:
+            arrays |= self.subjects._asdict()
         header = {
             "format": _FORMAT,
             "format_version": _VERSION,
@@ -63,12 +61,12 @@ class Index:
         # As a tensor, since safetensors limits its own metadata to 100 MB.
         arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
         arrays["crc"] = _crc(arrays)
-        with storage.atomic(folder / FILE) as scratch:
+        with storage.atomic(folder / stored.INDEX) as scratch:
             scratch.write_bytes(safetensors_numpy.save(arrays))
 
     @classmethod
     def load(cls, folder: Path, model_checksum: str) -> "Index":
-        path = folder / FILE
+        path = folder / stored.INDEX
         remedy = f"Run `imagechat index --model={folder} --replies=FILE_OR_DATASET`."
         if not path.exists():
             raise UserError(f"{folder} has no replies to choose from. {remedy}")
@@ -85,7 +83,9 @@ class Index:
             vectors = arrays["vectors"]
             vectors = vectors * arrays["scales"] if "scales" in arrays else vectors
             replies = [Candidate(*reply) for reply in header["replies"]]
-            index = cls(replies, vectors, header["model_checksum"], header["style_bonus"])
+            stored_subjects = [arrays[name] for name in Subjects._fields if name in arrays]
+            subjects = Subjects(*stored_subjects) if stored_subjects else None
+            index = cls(replies, vectors, header["model_checksum"], header["style_bonus"], subjects)
         except (KeyError, TypeError, ValueError):
             raise damaged from None
         if vectors.shape[:-1] != (len(replies),):

@@ -28,11 +28,13 @@ class Chooser:
 
     def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
         """Yields all replies, best first: those fit for this turn, then the rest."""
-        context = self._task.context_vectors(self._variables, turn_for(self._task))[0]
-        has_bonus = self._index.style_bonus and style
-        in_style = self._styles == self._task.styles.find(style) if has_bonus else None
-        for place in self._index.search(context, turn, in_style):
-            yield self._index.replies[place].text
+        index, asked = self._index, turn_for(self._task)
+        context = self._task.context_vectors(self._variables, asked)[0]
+        bonus = index.subjects.scores(self._task, asked) if index.subjects else 0.0
+        if index.style_bonus and style:
+            bonus = (bonus + index.style_bonus) * (self._styles == self._task.styles.find(style))
+        for place in index.search(context, turn, bonus):
+            yield index.replies[place].text
 
     @functools.cached_property
     def _styles(self) -> np.ndarray:

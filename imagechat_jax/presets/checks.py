@@ -38,6 +38,11 @@ def _fields(config: ConfigDict, path: str = "config") -> Iterator[tuple[str, Con
 
 
 def check(config: ConfigDict) -> None:
+    if "index_replies" in config and config.train.batch_size == 1:
+        raise UserError(
+            "config.train.batch_size is 1, but a batch's other replies are its negatives. "
+            "Make it 2 or more; the paper's is 500."
+        )
     for path, section, name, value in _fields(config):
         if remedy := _remedy(path, value):
             raise UserError(f"{path} is {value!r}. Make it {remedy}.")

@@ -68,18 +68,18 @@ def best() -> ConfigDict:
     config = small()
     config.task = "sentence_retrieval"
     config.sentences = common.pretrained_section(common.MINILM)
-    config.model.update(head_width=512, head_dropout=0.3, head_cosine_scale=16.0)
+    config.model.update(head_width=1024, head_dropout=0.5, head_cosine_scale=22.0)
     config.photo_text = {
-        "weight": 40.0,  # It is fitted if the valid split has photos, and 0 turns the score off.
+        "weight": 56.0,  # Calibrated on COCO. A valid split with photos refits it; 0 is off.
         "distil": 0,  # Fit a quick stand-in for SigLIP's text tower on this many replies.
     }
     return common.changed(
         config,
         {
             "backbone.name": common.SIGLIP,
-            "text.min_count": 2,
-            "model.width": 256,
-            "model.encoder.width": 256,
+            "train.epochs": 4.0,
+            "train.learning_rate": 5e-3,
+            "train.weight_decay": 0.3,
             "index_replies": 2000,  # SigLIP reads about 15 a second on two cores.
         },
     )

@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from imagechat_jax import storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import sentences
 from imagechat_jax.features.backbones import Backbone
-from imagechat_jax.presets.stored import STARTERS
-
-# The mean of COCO's photos for each backbone, by the digest of its weights.
-TYPICAL_PHOTOS = STARTERS / "typical_photos.json"
 
 # How strongly a weight is held to its starting value, in examples' worth of evidence.
 _PRIOR = 2.0
@@ -21,11 +16,9 @@ _RIDGE = 0.3
 
 
 class PhotoText:
-    """Vectors whose dot product is the photo-text cosine, less the text's for a typical photo.
+    """Vectors of texts, whose dot product with a photo's unit vector is SigLIP's cosine.
 
-    That difference keeps a text that suits every photo from always winning. `fitted` holds
-    `centre`, the mean photo, and perhaps `student`, a linear map that stands in for the slow
-    text tower.
+    `fitted` may hold `student`, a linear map that stands in for the slow text tower.
     """
 
     def __init__(self, backbone: Backbone, small: sentences.SentenceEncoder) -> None:
@@ -34,19 +27,11 @@ class PhotoText:
                 f"{backbone.name} has no text tower. Use SigLIP as config.backbone.name, "
                 "or set config.photo_text.weight=0."
             )
-        self._backbone, self._small = backbone, small
+        self._name, self._small = backbone.name, small
 
     @functools.cached_property
     def tower(self) -> sentences.SentenceEncoder:
-        return sentences.open_encoder(self._backbone.name)
-
-    def typical_photo(self) -> np.ndarray:
-        """Returns the `centre` for data that has too few photos to give its own."""
-        known = storage.read_json(TYPICAL_PHOTOS).get(self._backbone.weights_digest)
-        return np.array(known or [0] * self.tower.width, np.float32)
-
-    def photos(self, fitted: Mapping[str, Any], pooled: np.ndarray) -> np.ndarray:
-        return unit_rows(pooled) - np.asarray(fitted["centre"])
+        return sentences.open_encoder(self._name)
 
     def texts(self, fitted: Mapping[str, Any], texts: Sequence[str]) -> np.ndarray:
         if "student" not in fitted:

@@ -28,7 +28,6 @@ from imagechat_jax.tasks.retrieval import (
 
 _TEXT_WEIGHTS = (0.7, 0.4)  # By meaning and by words, until validation data says better.
 _FIT_TURNS = 3000
-_ENOUGH_PHOTOS = 50  # For their mean to stand for a typical photo.
 
 
 class SentenceRetrieval(Retrieval):
@@ -73,11 +72,9 @@ class SentenceRetrieval(Retrieval):
 
     def initial_variables(self, key: jax.Array) -> Variables:
         fitted = {"weights": np.array([*_TEXT_WEIGHTS, self.config.photo_text.weight], np.float32)}
-        if self._photo_text:
-            fitted["centre"] = self._photo_text.typical_photo()
-            if self.config.photo_text.distil:
-                shape = (self.sentences.width + 1, self._photo_text.tower.width)
-                fitted["student"] = np.zeros(shape, np.float32)
+        if self._photo_text and self.config.photo_text.distil:
+            shape = (self.sentences.width + 1, self._photo_text.tower.width)
+            fitted["student"] = np.zeros(shape, np.float32)
         return {**super().initial_variables(key), "fitted": fitted}
 
     def inherit(self, variables: Variables, parent: Trained) -> Variables:
@@ -119,7 +116,7 @@ class SentenceRetrieval(Retrieval):
             self._encode, variables, self.examples_for(turns, False), static=("context",)
         )
         if self._photo_text:
-            parts.append(self._photo_vectors(variables, turns))
+            parts.append(self._photo_vectors(turns))
         weights = np.asarray(variables["fitted"]["weights"])
         return np.concatenate([w * part for w, part in zip(weights, parts, strict=False)], axis=1)
 
@@ -146,8 +143,12 @@ class SentenceRetrieval(Retrieval):
     def finish(self, variables: Variables, valid: Examples | None) -> Variables:
         fitted = dict(variables["fitted"])
         variables = {**variables, "fitted": fitted}
-        if self._photo_text:
-            fitted |= self._fit_photo_text(self._photo_text)
+        if self._photo_text and (count := self.config.photo_text.distil):
+            train = self.turns("train", self.config.data)
+            assert train is not None
+            texts = list(dict.fromkeys(train.corpus.replies()))
+            rows = np.random.RandomState(0).permutation(len(texts))[:count]
+            fitted["student"] = self._photo_text.distil([texts[row] for row in rows])
         if valid is not None:
             rows = np.sort(np.random.RandomState(0).permutation(len(valid))[:_FIT_TURNS])
             rivals = candidates.rival_texts(valid.info.corpus)[rows]
@@ -155,23 +156,9 @@ class SentenceRetrieval(Retrieval):
             fitted["weights"] = photo_text.fit_weights(scores, np.asarray(fitted["weights"]))
         return variables
 
-    def _fit_photo_text(self, scorer: photo_text.PhotoText) -> Variables:
-        settings, train = self.config.photo_text, self.turns("train", self.config.data)
-        assert train is not None and train.photos is not None
-        found: Variables = {}
-        if settings.distil:
-            texts = list(dict.fromkeys(train.corpus.replies()))
-            rows = np.random.RandomState(0).permutation(len(texts))[: settings.distil]
-            found["student"] = scorer.distil([texts[row] for row in rows])
-        if train.photos.present.sum() >= _ENOUGH_PHOTOS:
-            pooled = train.photos.rows[np.flatnonzero(train.photos.present)[:10_000]]
-            found["centre"] = photo_text.unit_rows(pooled).mean(axis=0)
-        return found
-
-    def _photo_vectors(self, variables: Variables, turns: Turns) -> np.ndarray:
-        assert self._photo_text is not None
+    def _photo_vectors(self, turns: Turns) -> np.ndarray:
         pooled = self.photo_columns(turns)["photo"][np.arange(len(turns.corpus))]
-        return self._photo_text.photos(variables["fitted"], pooled) * turns.has_photo[:, None]
+        return photo_text.unit_rows(pooled) * turns.has_photo[:, None]
 
     def _scores(
         self, variables: Variables, turns: Turns, rivals: np.ndarray, with_photo_text: bool = True
@@ -190,7 +177,7 @@ class SentenceRetrieval(Retrieval):
             # The text tower is slow, so it reads only the rivals of turns that have a photo.
             texts, choices = distinct_choices(turns.corpus.take(seen), rivals[seen])
             vectors = self._photo_text.texts(variables["fitted"], texts)
-            photos = self._photo_vectors(variables, turns.take(seen))
+            photos = self._photo_vectors(turns.take(seen))
             scores[seen, :, 2] = score_choices(photos, vectors, choices)
         return scores
 

@@ -130,7 +130,7 @@ def test_a_profile(tmp_path):
 
 
 def test_an_index(tmp_path):
-    from imagechat_jax.chat.index import FILE, Index
+    from imagechat_jax.chat.index import Index
 
     replies = [Candidate("Hi", 1, "Shy"), Candidate("No")]
     Index(replies, np.ones((2, 3), np.float32), "0123").save(tmp_path)
@@ -140,8 +140,8 @@ def test_an_index(tmp_path):
         assert index.vectors.shape == (len(index.replies), 3)
         assert {tuple(map(type, reply)) for reply in index.replies} == {(str, int, str)}
 
-    contents = with_odd_bytes((tmp_path / FILE).read_bytes(), 600)
-    assert refusals(tmp_path / FILE, contents, read) > 300
+    contents = with_odd_bytes((tmp_path / "replies.index").read_bytes(), 600)
+    assert refusals(tmp_path / "replies.index", contents, read) > 300
 
 
 @pytest.mark.slow

@@ -96,11 +96,11 @@ def test_a_model_with_no_input_is_refused(untrained):
         untrained("retrieval", {f"inputs.{name}": False for name in INPUTS})
 
 
-@pytest.mark.parametrize("shared", [True, False])
-def test_text_encoders_are_shared_or_separate(untrained, shared):
-    _, variables = untrained("retrieval", {"model.share_encoders": shared})
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_text_encoders_are_shared_or_separate(untrained, is_shared):
+    _, variables = untrained("retrieval", {"model.share_encoders": is_shared})
     assert "reply_encoder" in variables["params"]
-    assert ("history_encoder" in variables["params"]) != shared
+    assert ("history_encoder" in variables["params"]) != is_shared
 
 
 @pytest.mark.parametrize("name", ["retrieval", "generative"])
