@@ -118,7 +118,7 @@ def find(backbone: str) -> ImageMode | None:
     """Returns the mode that a backbone's name stands for, if it is one of ParlAI's."""
     if backbone.startswith(PREFIX):
         return ImageMode(backbone.removeprefix(PREFIX))
-    folder = Path(backbone).expanduser()
+    folder = storage.user_path(backbone)
     if not (folder / RECORD).is_file():
         return None
     return ImageMode(_read_record(folder)["image_mode"], folder)

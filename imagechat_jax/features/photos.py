@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 from imagechat_jax import progress, sharding, storage
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.errors import PhotoError
-from imagechat_jax.features import backbones
+from imagechat_jax.features import backbones, precision
 from imagechat_jax.features.store import RowStore
 
 _CHUNK = 256  # An interruption loses at most about this many photos' work.
@@ -41,7 +41,9 @@ def extract(
 
     A photo that is None or unreadable is marked absent; an unreadable one is also named.
     """
-    folder = storage.cache_dir("photo_features") / storage.digest(backbone.identity)
+    kind = storage.digest(backbone.identity)
+    kind += precision.cache_suffix() if backbone.siglip_sizes else ""
+    folder = storage.cache_dir("photo_features") / kind
     stores = {name: RowStore(folder / name) for name in outputs}
 
     def is_cached(key: str) -> bool:
@@ -49,7 +51,7 @@ def extract(
 
     with ThreadPoolExecutor() as pool:
         keys = list(pool.map(_content_key, paths))
-    sharding.require_same(storage.digest(backbone.identity, keys), "their photos or backbone")
+    sharding.require_same(storage.digest(kind, keys), "their photos or backbone")
     unique = [(key, path) for key, path in dict(zip(keys, paths, strict=True)).items() if key]
     lacking = sharding.any_host(np.array([not is_cached(key) for key, _ in unique], bool))
     todo = [(key, path) for (key, path), due in zip(unique, lacking, strict=True) if due and path]
@@ -62,7 +64,9 @@ def extract(
     if present.any():
         return PhotoFeatures({name: stores[name].gather(found) for name in outputs}, present)
     shapes = backbone.shapes()
-    zeros = {name: np.zeros((len(paths), *shapes[name]), _dtype(name)) for name in outputs}
+    zeros: dict[str, np.ndarray] = {
+        name: np.zeros((len(paths), *shapes[name]), _dtype(name)) for name in outputs
+    }
     return PhotoFeatures(zeros, present)
 
 
@@ -106,6 +110,8 @@ def _compute(
     # Small batches stay in a CPU's cache; accelerators want large ones.
     size = mesh.size * (4 if jax.default_backend() == "cpu" else 32)
     module, variables = backbone.network
+    if backbone.siglip_sizes:
+        variables = precision.of_weights(variables)
     variables = sharding.to_devices(variables, sharding.replicated(mesh))
     forward = _forward(module, outputs, mesh)
     keys: list[str] = []

@@ -12,6 +12,7 @@ from flax import linen as nn
 
 from imagechat_jax import progress, sharding, storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.features import precision
 from imagechat_jax.features.store import RowStore
 from imagechat_jax.models import bert, hub, siglip
 from imagechat_jax.models.inputs import unit
@@ -70,9 +71,8 @@ class SentenceEncoder:
         if len(texts) <= _UNCACHED:
             vectors = [self._encode_one(text) for text in texts]
             return np.array(vectors, np.float32).reshape(len(texts), self.width)
-        folder = storage.cache_dir("text_features") / storage.digest(
-            self.weights_digest, MAX_TOKENS
-        )
+        kind = storage.digest(self.weights_digest, MAX_TOKENS) + precision.cache_suffix()
+        folder = storage.cache_dir("text_features") / kind
         store, keys = RowStore(folder), [storage.digest(text) for text in texts]
         unique = dict(zip(keys, texts, strict=True))
         lacking = sharding.any_host(np.array([key not in store for key in unique]))
@@ -86,7 +86,7 @@ class SentenceEncoder:
             ) as bar:
                 for rows in np.split(order, range(_CHUNK, len(order), _CHUNK)):
                     vectors = []
-                    for batch in self._compute(ids[rows]):
+                    for batch in self._compute(ids[rows], narrowed=True):
                         vectors.append(batch)
                         bar.update(len(batch))
                     store.add([todo[row] for row in rows], np.concatenate(vectors))
@@ -100,10 +100,12 @@ class SentenceEncoder:
         module, variables = self.network
         return np.asarray(_run(module, variables, self.tokens([text])))[0]
 
-    def _compute(self, ids: np.ndarray) -> Iterator[np.ndarray]:
+    def _compute(self, ids: np.ndarray, narrowed: bool = False) -> Iterator[np.ndarray]:
         mesh = sharding.make_mesh()
         size = mesh.size * ((64 if self.is_bert else 16) if jax.default_backend() == "cpu" else 64)
         module, variables = self.network
+        if narrowed:
+            variables = precision.of_weights(variables)
         if mesh.size > 1:
             variables = sharding.to_devices(variables, sharding.replicated(mesh))
         if self.is_bert:

@@ -1,6 +1,7 @@
 """The linear layer of every Transformer here, with an optional low-rank update."""
 
 import jax
+import jax.numpy as jnp
 from flax import linen as nn
 
 
@@ -16,7 +17,11 @@ class Dense(nn.Module):
         width, zeros = x.shape[-1], nn.initializers.zeros
         # One two-dimensional product gets the best CPU kernel, forwards and backwards.
         rows = x.reshape(-1, width)
-        y = rows @ self.param("kernel", self.kernel_init, (width, self.features)).astype(x.dtype)
+        kernel = self.param("kernel", self.kernel_init, (width, self.features))
+        if kernel.dtype == jnp.bfloat16:  # Only the product is narrow; its sum is not.
+            y = jnp.dot(rows.astype(kernel.dtype), kernel, preferred_element_type=x.dtype)
+        else:
+            y = rows @ kernel.astype(x.dtype)
         y += self.param("bias", zeros, (self.features,)).astype(x.dtype)
         if self.lora_rank:
             down = self.param("lora_down", nn.initializers.lecun_normal(), (width, self.lora_rank))

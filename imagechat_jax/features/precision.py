@@ -1,0 +1,32 @@
+"""The precision of the pretrained Transformers' cached features."""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from imagechat_jax.errors import UserError
+
+VARIABLE = "IMAGECHAT_FEATURES"
+
+
+def is_narrow() -> bool:
+    chosen = os.environ.get(VARIABLE) or "float32"
+    if chosen not in ("float32", "bfloat16"):
+        raise UserError(f"${VARIABLE} is {chosen!r}. Make it float32 or bfloat16.")
+    return chosen == "bfloat16"
+
+
+def cache_suffix() -> str:
+    """Keeps the two precisions apart, so that a result never depends on earlier runs."""
+    return "-bfloat16" if is_narrow() else ""
+
+
+def of_weights(variables: Any) -> Any:
+    """A linear layer multiplies in bfloat16 if its kernel is of that type."""
+    if not is_narrow():
+        return variables
+    return jax.tree.map_with_path(
+        lambda path, x: x.astype(jnp.bfloat16) if path[-1].key == "kernel" else x, variables
+    )
