@@ -52,7 +52,7 @@ def any_host(flags: np.ndarray) -> np.ndarray:
     """Returns where any host has True, so that all hosts take the same decision."""
     if is_alone() or not flags.size:
         return flags
-    return np.asarray(multihost_utils.process_allgather(flags)).any(axis=0)
+    return np.logical_or.reduce(multihost_utils.process_allgather(flags))
 
 
 def for_state(shapes: Any, mesh: Mesh, fully_sharded: bool) -> Any:

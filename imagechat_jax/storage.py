@@ -24,12 +24,17 @@ def is_url(location: PathLike) -> bool:
     return "://" in os.fspath(location)
 
 
+def user_path(name: PathLike) -> Path:
+    """Expands `~`. Unlike `Path.expanduser`, it leaves an unknown user's name as it is."""
+    return Path(os.path.expanduser(name))
+
+
 def cache_dir(stage: str) -> Path:
     """Returns the cache folder of one stage, creating it."""
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("imagechat_jax")
     if is_url(root):
         raise UserError(f"The cache cannot be {root}: its arrays are mapped. Name a local folder.")
-    folder = Path(root).expanduser().absolute() / stage
+    folder = user_path(root).absolute() / stage
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

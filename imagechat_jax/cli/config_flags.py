@@ -43,7 +43,8 @@ class _Loaded(flags.Flag):
     """A --config whose value was found before parsing."""
 
     def __init__(self, config: ConfigDict) -> None:
-        parser, serializer = flags.ArgumentParser(), flags.ArgumentSerializer()
+        parser: flags.ArgumentParser[str] = flags.ArgumentParser()
+        serializer: flags.ArgumentSerializer[str] = flags.ArgumentSerializer()
         super().__init__(parser, serializer, "config", None, _HELP, allow_override=True)
         self._config = config
 

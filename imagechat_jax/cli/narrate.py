@@ -38,7 +38,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     if values.interactive and (question or answer):
         raise UserError("--interactive asks its own question. Leave out --question and --answer.")
     figure = _figure_path(values.figure, photo) if values.figure else None
-    is_stored = values.profile and Path(values.profile).expanduser().exists()
+    is_stored = values.profile and storage.user_path(values.profile).exists()
     if values.profile and not (is_stored or answer or values.interactive):
         raise UserError(f"{values.profile} does not exist. Start it with --interactive.")
     profile = Profile.load(values.profile) if is_stored else Profile()
@@ -60,7 +60,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
 
 
 def _figure_path(name: str, photo: str) -> Path:
-    path = Path(name).expanduser()
+    path = storage.user_path(name)
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg") or path.is_dir():
         raise UserError(f"--figure is {name}. Name a file that ends in .png or .jpg.")
     if path.exists() and path.samefile(photo):

@@ -13,6 +13,7 @@ from typing import Any
 
 from absl import flags
 
+from imagechat_jax import storage
 from imagechat_jax.cli import common, study_tables
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import creation, export, report
@@ -68,13 +69,13 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         for name in names:
             if values[name].present and name not in _ACTIONS[action][1]:
                 raise UserError(f"--{name} belongs to `study {other}`. Leave it out.")
-    return _ACTIONS[action][0](Path(path).expanduser(), values)
+    return _ACTIONS[action][0](storage.user_path(path), values)
 
 
 def _create(path: Path, values: flags.FlagValues) -> common.Output:
     for name in ("kind", "source"):
         common.required(values, name)
-    given = {name: values[name].value for name in _PLANNED if values[name].value}
+    given: dict[str, Any] = {name: values[name].value for name in _PLANNED if values[name].value}
     lists: dict[str, Any] = {k: tuple(v) for k, v in given.items() if isinstance(v, list)}
     result = creation.create(path, Plan(**given | lists))
     text = (
@@ -96,12 +97,12 @@ def _report(path: Path, values: flags.FlagValues) -> common.Output:
     if values.figure:
         from imagechat_jax.studies import plots
 
-        plots.save(result, Path(values.figure).expanduser())
+        plots.save(result, storage.user_path(values.figure))
     return common.Output(result, study_tables.text(result))
 
 
 def _export(path: Path, values: flags.FlagValues) -> common.Output:
-    folder = Path(common.required(values, "output")).expanduser()
+    folder = storage.user_path(common.required(values, "output"))
     result = export.export(Study(path), folder, values.automated)
     return common.Output(result, f"Wrote to {folder}: {', '.join(result['files'])}")
 

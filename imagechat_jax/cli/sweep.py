@@ -7,6 +7,7 @@ Trains and scores the rows that a config file's sweep() yields. Repeating `run` 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -80,7 +81,8 @@ def _list(values: flags.FlagValues) -> common.Output:
 def _run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     workdir = Workdir(common.required(values, "workdir"))
     failed = runner.run_all(_plan(values), workdir, values.index)
-    data, text = {}, ""
+    data: dict[str, Any] = {}
+    text = ""
     if values.index is None:
         data, text, _ = sharding.on_lead(lambda: _collect(values))
     return common.Output({**data, "failed": failed}, text, 2 if failed else 0)

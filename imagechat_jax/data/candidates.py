@@ -40,7 +40,7 @@ def rival_rows(corpus: Corpus) -> np.ndarray:
 def rival_texts(corpus: Corpus) -> np.ndarray:
     """Returns [N, C] text numbers, padded with -1: the file's where it has them, else seeded."""
     given = np.where(corpus.candidates == corpus.reply[:, None], -1, corpus.candidates)
-    has_given = (given >= 0).any(axis=1)
+    has_given = np.count_nonzero(given >= 0, axis=1) > 0
     if has_given.all():
         return given
     rows = rival_rows(corpus)

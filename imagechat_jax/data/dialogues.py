@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -121,7 +120,7 @@ class DialogueFolder:
 
 
 def _existing_folder(name: str) -> Path:
-    path = Path(os.path.expanduser(name)).absolute()
+    path = storage.user_path(name).absolute()
     if not name or not path.is_dir():
         hint = "Give the folder that holds it." if path.is_file() else "Check the path."
         raise UserError(f"{name or 'The empty path'} is not a folder. {hint}")

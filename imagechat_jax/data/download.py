@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -47,8 +46,8 @@ def download(
     `dead`, and are not asked for again. Those that `failed` are, at the next call.
     """
     _check(name, splits, max_photos, workers, [archive_url, photo_url])
-    folder = Path(os.path.expanduser(folder)).absolute()
-    photo_folder = Path(os.path.expanduser(images)) if images else folder / "yfcc_images"
+    folder = storage.user_path(folder).absolute()
+    photo_folder = storage.user_path(images) if images else folder / "yfcc_images"
     photo_folder.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     _fetch_text(name, folder, archive_url)

@@ -1,6 +1,5 @@
 """The replies that a retrieval model may choose from."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -30,7 +29,7 @@ def read_replies(source: storage.PathLike) -> list[Candidate]:
     The file holds dialogues, or a table with a `text` column and perhaps `turn` and `style`,
     or one reply on each line.
     """
-    path = Path(os.path.expanduser(source))
+    path = storage.user_path(source)
     suffix = text_files.format_suffix(path)
     found: Iterable[Candidate]
     if path.is_dir() or str(source) == "synthetic":

@@ -1,7 +1,6 @@
 """Workdirs and model folders, on a disk or in a Google Cloud Storage bucket."""
 
 import os
-from pathlib import Path
 
 from imagechat_jax import storage
 from imagechat_jax.errors import UserError
@@ -14,7 +13,7 @@ def open_folder(location: storage.PathLike, writing: bool = False) -> Folder:
     """Opens a path or a gs:// address. A bucket's readers never disturb a writer's local copy."""
     name = os.fspath(location)
     if not storage.is_url(name):
-        return Folder(Path(name).expanduser().absolute())
+        return Folder(storage.user_path(name).absolute())
     if not name.startswith("gs://"):
         raise UserError(f"{name} is neither a path nor a gs:// address. Mount it, or copy it.")
     try:

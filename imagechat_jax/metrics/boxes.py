@@ -30,7 +30,8 @@ def iou(first: Any, second: Any, xp: Any = np) -> Any:
 
 def suppress(boxes: np.ndarray, scores: np.ndarray, overlap: float, count: int) -> np.ndarray:
     """Returns the rows of up to `count` boxes, best first, none overlapping a better one more."""
-    left, kept = np.argsort(-scores, kind="stable"), []
+    left = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
     while len(left) and len(kept) < count:
         kept.append(left[0])
         left = left[1:][iou(boxes[left[1:]], boxes[left[0]]) <= overlap]

@@ -38,7 +38,7 @@ class Generator(nn.Module):
     photo_encoder: PhotoEncoder | None
     sentence_encoder: nn.Module | None = None  # Maps a batch to [B, D], for the summary.
     summary: bool = False  # Adds the photo and the source's mean to every decoder input.
-    copy: bool = False  # Lets the decoder raise the odds of the source's words.
+    copying: bool = False  # Lets the decoder raise the odds of the source's words.
     output_bias: bool = False
     word_dropout: float = 0.0
     context_dropout: float = 0.0  # Teaches it to speak with no context too, for guidance.
@@ -50,7 +50,7 @@ class Generator(nn.Module):
         self.words = self.param("words", nn.initializers.normal(width**-0.5), shape)
         if self.output_bias:
             self.word_bias = self.param("word_bias", nn.initializers.zeros, shape[:1])
-        if self.copy:
+        if self.copying:
             self.copy_rates = self.param("copy_rates", nn.initializers.ones, shape[:1])
         self.encoder = transformer.Stack(self.encoder_sizes)
         self.decoder = transformer.Stack(self.decoder_sizes)
@@ -99,7 +99,7 @@ class Generator(nn.Module):
             summary = self.summarise(jnp.concatenate([mean, photo], axis=1))
             if self.sentence_encoder is not None:
                 summary += self.sentence_encoder(batch).astype(x.dtype) * is_told[:, None]
-        if self.copy:
+        if self.copying:
             # The style comes before the first newline, and is not for repeating.
             is_said = ((ids == NEWLINE).cumsum(axis=1) > 0) | ~batch["has_style"][:, None]
             has_word = jnp.zeros((len(ids), self.vocabulary), jnp.int8)

@@ -22,7 +22,7 @@ Sizes = TypeVar("Sizes")
 
 def locate(source: str, filename: str) -> Path:
     """Returns a model's file. A hub file that is already cached needs no network."""
-    folder = Path(source).expanduser()
+    folder = storage.user_path(source)
     if folder.is_dir():
         if not (folder / filename).is_file():
             raise UserError(f"{folder} holds no {filename}. Name a folder that does.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from imagechat_jax import progress
+from imagechat_jax import progress, storage
 from imagechat_jax.data import problems
 from imagechat_jax.data.annotations import formats
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
@@ -125,7 +125,7 @@ def _references(folder: AnnotatedFolder, split: str) -> tuple[str, dict[str, lis
 def _read(wanted: Wanted, references: Mapping[str, Any]) -> dict[str, str]:
     """A photo's several records, such as one for each region, are joined in order."""
     told = collections.defaultdict(list)
-    path = Path(wanted.narratives).expanduser()
+    path = storage.user_path(wanted.narratives)
     for record in formats.narratives(problems.refuse_or_warn, path):
         told[record["photo"]].append(record["text"])
     kept = {photo: " ".join(told[photo]) for photo in sorted(told) if photo in references}

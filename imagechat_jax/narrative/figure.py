@@ -19,7 +19,7 @@ def draw(photo: Photo, narrative: Narrative) -> Image.Image:
     """Returns the photo above its numbered sentences. What lies outside the focus is dimmed."""
     image = open_photo(photo)
     scale = _SIDE / max(image.size)
-    shown = image.resize(tuple(max(round(side * scale), 1) for side in image.size))
+    shown = image.resize([max(round(side * scale), 1) for side in image.size])
     if narrative.focus:
         focus = _scaled(narrative.focus, scale)
         clear, shown = shown.crop(focus), shown.point(lambda level: level // 2)

@@ -3,7 +3,6 @@
 import base64
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,13 +46,13 @@ class Profile:
     @classmethod
     def load(cls, path: storage.PathLike) -> "Profile":
         try:
-            with Path(path).expanduser().open("rb") as file:
+            with storage.user_path(path).open("rb") as file:
                 return cls.from_json(file.read(MAX_BYTES + 1), str(path))
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
     def save(self, path: storage.PathLike) -> None:
-        with storage.atomic(Path(path).expanduser().resolve()) as scratch:
+        with storage.atomic(storage.user_path(path).resolve()) as scratch:
             scratch.write_text(self.to_json(), encoding="utf-8")
 
     @classmethod

@@ -75,7 +75,8 @@ class Scene:
         """The clearly visible things, clearest first, each with the sight that shows it best."""
         if not self.settings.cautious:
             return {}
-        has_precedent, named = self.parts.task("answers").has_precedent, {}
+        has_precedent = self.parts.task("answers").has_precedent
+        named: dict[frozenset[str] | str, tuple[str, Sight]] = {}
         seen = [(p, word, s) for s in self.sights for word, p in self.support(s).items()]
         for p, word, sight in sorted(seen, key=lambda found: -found[0]):
             if p < self.settings.thing_from:

@@ -20,7 +20,7 @@ _FORMAT, _VERSION = "imagechat model", 1
 def local_path(folder: storage.PathLike) -> Path:
     if "://" in os.fspath(folder):
         raise UserError(f"{folder} is a URL. Mount the bucket and give the local path.")
-    return Path(folder).expanduser().absolute()
+    return storage.user_path(folder).absolute()
 
 
 def model_path(model: storage.PathLike) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from imagechat_jax import storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.layouts import REFERENCE
 from imagechat_jax.studies.plan import Plan
@@ -80,7 +81,7 @@ def named(given: str) -> tuple[str, Path]:
     name, equals, path = given.partition("=")
     if not equals or Path(given).exists():
         name, path = "", given
-    place = Path(path).expanduser()
+    place = storage.user_path(path)
     return name.strip() or (place.stem if place.is_file() else place.absolute().name), place
 
 

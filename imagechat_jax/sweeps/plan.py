@@ -48,7 +48,7 @@ def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> P
     file = sweep_rows.read(spec, copy.deepcopy(base))
     lacking = _lacking_inputs(base) if any(row.needs for row in file.rows) else []
     runs: dict[str, Run] = {}
-    entries = [
+    entries: list[dict[str, Any]] = [
         {"name": row.name, "under": row.under, "skip": _reason(row, lacking), "scores": []}
         for row in file.rows
     ]
@@ -61,9 +61,9 @@ def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> P
             if entry["skip"]:
                 run.skip = str(entry["skip"])
                 continue
-            scoring = {"split": split, **scoring}
-            name = f"{key}-{storage.digest(scoring)[:8]}"
-            run.scorings[name] = scoring
+            asked: dict[str, Any] = {"split": split, **scoring}
+            name = f"{key}-{storage.digest(asked)[:8]}"
+            run.scorings[name] = asked
             entry["scores"].append(name)
     notes = [*file.notes, *([f"{_lack(lacking)}, so no row uses any"] if lacking else [])]
     layout = {"config": spec, "flags": _flags(spec, base), "split": split, "seeds": seeds}

@@ -43,7 +43,8 @@ def _draw_table(panel: Axes, summary: Summary, title: str) -> None:
         colour = f"C{number}"
         panel.errorbar(means, list(cells), xerr=spreads, fmt="|", color=colour, label=heading)
         dots = [(value, place) for place, cell in cells.items() for value in cell["values"]]
-        panel.scatter(*np.transpose(dots), s=14, color=colour, alpha=0.6, linewidths=0)
+        values, places = np.transpose(dots)
+        panel.scatter(values, places, s=14, color=colour, alpha=0.6, linewidths=0)
     for place, row in enumerate(summary["rows"]):
         if place % 2:
             panel.axhspan(place - 0.5, place + 0.5, color="0.96", zorder=0)

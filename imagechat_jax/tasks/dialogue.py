@@ -6,7 +6,7 @@ import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -94,7 +94,7 @@ class DialogueTask(Task):
             )
         )
         has_photos = bool(has_photos or (base and base.assets["trained_on_photos"]))
-        assets = {
+        assets: dict[str, Any] = {
             "vocabulary": (base.vocabulary.extended(vocabulary) if base else vocabulary).to_json(),
             "styles": styles.names,
             "trained_styles": sorted(trained.union(base.assets["trained_styles"] if base else ())),
@@ -115,8 +115,9 @@ class DialogueTask(Task):
             )
         if "sentences" in config:
             assets["sentences"] = sentences.open_encoder(config.sentences.name).describe()
-        for name in ("backbone", "sentences") if base else ():
-            inheritance.check_encoder(name, base.assets.get(name), assets.get(name))
+        if base:
+            for name in ("backbone", "sentences"):
+                inheritance.check_encoder(name, base.assets.get(name), assets.get(name))
         task = cls(config, assets)
         if not (task.backbone or config.inputs.style or config.inputs.history):
             raise UserError("The model has no input. Turn on one of config.inputs, or add photos.")

@@ -68,7 +68,7 @@ class Generative(DialogueTask):
             self.photo_encoder(sizes.width, model.photo_layers, model.photo_dropout),
             self._sentence_summary(),
             summary=model.summary,
-            copy=model.copy,
+            copying=model.copy,
             output_bias=model.output_bias,
             word_dropout=model.word_dropout,
             context_dropout=model.context_dropout,

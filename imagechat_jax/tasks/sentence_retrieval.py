@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 from ml_collections import ConfigDict
@@ -107,9 +108,8 @@ class SentenceRetrieval(Retrieval):
             losses.in_batch_loss(context, reply, batch["reply_id"], batch["mask"])
             for context, reply in zip(contexts, replies, strict=True)
         ]
-        return Step(
-            sum(loss for loss, _ in each) / len(each), {"batch_accuracy": 100 * each[0][1]}, updated
-        )
+        mean = jnp.stack([loss for loss, _ in each]).mean()
+        return Step(mean, {"batch_accuracy": 100 * each[0][1]}, updated)
 
     def context_vectors(self, variables: Variables, turns: Turns) -> np.ndarray:
         parts = predict(

@@ -84,8 +84,9 @@ def save_part(
     if half_precision:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
     path = folder / stored.weights_file(name)
+    arrays[_PHOTOS] = trained.photo_digests
     with storage.atomic(path) as scratch:
-        scratch.write_bytes(safetensors.save({**arrays, _PHOTOS: trained.photo_digests}))
+        scratch.write_bytes(safetensors.save(arrays))
     parts = stored.read_manifest(folder)["parts"] if (folder / stored.MANIFEST).exists() else {}
     entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.assets}
     stored.write_manifest(folder, config, {**parts, name: entry})

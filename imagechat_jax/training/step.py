@@ -1,6 +1,5 @@
 """The training state, its optimiser, and the one compiled step that advances it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -67,7 +66,7 @@ def new_state(variables: Variables, optimizer: optax.GradientTransformation) -> 
 
 def make_step(
     task: Task, optimizer: optax.GradientTransformation, shardings: State, mesh: Mesh
-) -> Callable[[State, Any, Batch], tuple[State, dict[str, jax.Array]]]:
+) -> jax.stages.Wrapped:
     """Returns the jitted `step(state, frozen, batch)`, which reuses the state's memory."""
     seed = task.config.seed
 

@@ -128,7 +128,7 @@ class AnnotatedFolder:
 
 
 def _existing(name: str) -> Path:
-    if not name or not (path := Path(name).expanduser().absolute()).is_dir():
+    if not name or not (path := storage.user_path(name).absolute()).is_dir():
         raise UserError(f"{name or 'The empty path'} is not a folder. Check the path.")
     return path
 

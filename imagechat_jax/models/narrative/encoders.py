@@ -25,7 +25,7 @@ class LSTM(nn.Module):
         self.recurrent = [self.param(f"recurrent_{n}", init, shape) for n in range(self.layers)]
 
     def blank(self, rows: int) -> State:
-        return ((jnp.zeros((rows, self.width)),) * 2,) * self.layers  # type: ignore[return-value]
+        return ((jnp.zeros((rows, self.width)),) * 2,) * self.layers
 
     def step(self, state: State, x: jax.Array) -> tuple[jax.Array, State]:
         layers = []

@@ -55,7 +55,7 @@ def report(
     for side, rows in {"open": confidence < threshold, "closed": confidence >= threshold}.items():
         if (rows := rows & eligible).any():
             share = {"share": 100 * float(rows.sum() / eligible.sum())}
-            agreement = _agreement([records[row] for row in np.flatnonzero(rows)])
+            agreement = _agreement([records[row] for row in np.flatnonzero(rows).tolist()])
             scores["top_probability"][side] = ours(rows) | share | agreement
     return scores
 

@@ -21,7 +21,7 @@ from imagechat_jax.metrics import boxes
 from imagechat_jax.models.inputs import Batch
 from imagechat_jax.models.narrative.attention import StackedAttention
 from imagechat_jax.tasks.base import Request, Scores, Step, Variables
-from imagechat_jax.tasks.examples import Examples, predict
+from imagechat_jax.tasks.examples import Column, Examples, predict
 from imagechat_jax.tasks.narrative.answers import Labelled
 from imagechat_jax.tasks.narrative.base import Split
 from imagechat_jax.tasks.narrative.maps import FeatureMap
@@ -62,9 +62,16 @@ class Attention(Labelled):
         return labels | self.draw_vocabulary(train["text"]) | self.map.draw_assets(train)
 
     def build_module(self) -> nn.Module:
-        model, counts = self.config.model, (len(self.vocabulary), len(self.labels))
-        sizes = model.width, model.attention_width, model.dropout, self.text_sizes()
-        return StackedAttention(*counts, *sizes, model.dot_product)
+        model = self.config.model
+        return StackedAttention(
+            words=len(self.vocabulary),
+            answers=len(self.labels),
+            width=model.width,
+            attention_width=model.attention_width,
+            dropout=model.dropout,
+            text=self.text_sizes(),
+            dot_product=model.dot_product,
+        )
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         maps = self.map.blank(size)
@@ -121,7 +128,7 @@ class Attention(Labelled):
         records = [examples.info.records[row] for row in rows]
         columns = taken(examples, rows).columns
         found = self._boxes(variables, Examples(columns))
-        changes = {
+        changes: dict[str, dict[str, Column]] = {
             "shuffled photos": {"map": shuffled(columns["map"])},
             "answer alone": {"question": self.tokens(record["answer"] for record in records)},
             "question alone": {"question": self.tokens(record["question"] for record in records)},

@@ -90,7 +90,7 @@ class PhotoTask(Task):
             for size in config.image_sizes
         ]
         if parent:  # Its weights belong with its words, labels and axes.
-            inheritance.check_backbone(parent.task.assets["backbones"][0], described[0])
+            inheritance.check_encoder("backbone", parent.task.assets["backbones"][0], described[0])
             return cls(config, {**parent.task.assets, "data": train.key})
         assets = {"backbones": described, "data": train.key}
         return cls(config, assets | cls(config, assets).draw_assets(train))

@@ -72,9 +72,16 @@ class Preference(Labelled):
         return super().label_id(things.first_named(answer, self.labels) or "")
 
     def build_module(self) -> nn.Module:
-        model, counts = self.config.model, (len(self.vocabulary), len(self.labels))
-        inputs = self.text_sizes(), self.photo_settings(), model.use_question
-        return ChoiceModel(*counts, model.width, model.dropout, *inputs)
+        model = self.config.model
+        return ChoiceModel(
+            words=len(self.vocabulary),
+            answers=len(self.labels),
+            width=model.width,
+            dropout=model.dropout,
+            text=self.text_sizes(),
+            photo=self.photo_settings(),
+            use_question=model.use_question,
+        )
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         rows = size, CHOICES_EACH

@@ -124,7 +124,9 @@ class Regions(PhotoTask):
         if not any(map(len, objects)):
             raise UserError("No box covers 2% of its photo, so regions cannot be scored. Add some.")
         outputs = predict(self._cascade, variables, taken(examples, rows), 32)
-        found = [self._best(*output, _SCORED_BOXES) for output in zip(*outputs, strict=True)]
+        found = [
+            self._best(kept, scores, _SCORED_BOXES) for kept, scores in zip(*outputs, strict=True)
+        ]
         fixed = [np.array(self.assets["fixed_boxes"])] * len(rows)
         return {
             "examples": sum(map(len, objects)),
