@@ -10,9 +10,10 @@ import pytest
 from imagechat_jax import presets, tasks
 from imagechat_jax.errors import UserError
 from imagechat_jax.presets.common import MINILM, SIGLIP, changed, pretrained_section
-from imagechat_jax.training import compilation, stand_ins
+from imagechat_jax.training import compilation, stand_ins, topologies
 
-needs_libtpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="needs libtpu")
+HAS_LIBTPU = bool(importlib.util.find_spec("libtpu"))
+needs_libtpu = pytest.mark.skipif(not HAS_LIBTPU, reason="needs the TPU compiler, libtpu")
 
 BAG_OF_WORDS = {"inputs.history": False, "inputs.photo": False}
 CONFIGS = (
@@ -60,10 +61,22 @@ def test_stand_in_networks_have_the_real_ones_sizes(smoke, backbone, count):
 @needs_libtpu
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_step_and_search_compiles_for_a_v5e_8(name):
+    _check_report(name, devices=8)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(HAS_LIBTPU, reason="the TPU compiler checks the same")
+@pytest.mark.parametrize("name", CONFIGS)
+def test_without_libtpu_they_still_compile_ahead_of_time_for_a_cpu(name, monkeypatch):
+    monkeypatch.setattr(topologies, "devices", lambda _: jax.devices("cpu")[:1])
+    _check_report(name, devices=1)
+
+
+def _check_report(name, devices):
     result = compilation.report(presets.load(name), "v5e-8", 1000)
     parts = presets.parts(presets.load(name))
     searches = {f"{part} search" for part in parts.keys() & {"generative", "questions"}}
-    assert result["devices"] == 8
+    assert result["devices"] == devices
     assert result["programs"].keys() >= {f"{part} step" for part in parts} | searches
     assert 0 < result["bytes_per_device"] < 2**30 and result["flops"] > 0
 

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs the last commit from a wheel and from a git URL, and runs the starters outside the
+# checkout. It fetches the backbones. Usage: scripts/check_install.sh UV PYTHON
+set -euo pipefail
+uv=$(realpath "$1") python=$2 checkout=$(git rev-parse --show-toplevel)
+cd "$(mktemp -d)"
+trap 'rm -rf "$PWD"' EXIT
+export IMAGECHAT_CACHE=$PWD/cache
+
+git clone --quiet "$checkout" source
+"$uv" build --quiet --wheel --python="$python" --out-dir=. source
+cp source/imagechat_jax/starters/photo.jpg .
+for package in ./*.whl "git+file://$checkout"; do
+  echo "From $package:"
+  "$uv" venv --quiet --clear --python="$python" env
+  "$uv" pip install --quiet --python=env --constraint=source/constraints.txt "$package"
+  env/bin/imagechat chat photo.jpg --style=Witty | grep .
+  env/bin/imagechat narrate photo.jpg | grep -i -E 'cup|coffee'
+done
