@@ -1,0 +1,93 @@
+"""Pins the public interface. A line of public_surface.txt may be added, and never removed.
+
+After a deliberate addition: python tests/test_public_surface.py > tests/public_surface.txt
+"""
+
+import dataclasses
+import importlib
+import inspect
+from pathlib import Path
+
+from absl import flags
+from flax import traverse_util
+
+import imagechat_jax
+from imagechat_jax.cli import main
+from imagechat_jax.narrative import results
+from imagechat_jax.web import api
+
+PRESETS = {
+    **dict.fromkeys(("retrieval", "generative", "narrative"), ("paper", "small", "best", "smoke")),
+    "pretrain": ("paper", "small", "small_generative", "smoke"),
+}
+RETURNED = (results.Answer, results.Narrative, results.Question, results.Sentence)
+
+
+def _call(name, function):
+    yield name
+    for place, argument in enumerate(inspect.signature(function).parameters.values()):
+        where = "keyword" if argument.kind == argument.KEYWORD_ONLY else place
+        default = "" if argument.default is argument.empty else f"={argument.default!r}"
+        if argument.name != "self":
+            yield f"{name}({where}: {argument.name}{default})"
+
+
+def _members(name, kind):
+    if dataclasses.is_dataclass(kind):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
+    for member, value in vars(kind).items():
+        if isinstance(value, property):
+            yield f"{name}.{member}"
+        elif not member.startswith("_") and inspect.isroutine(value):
+            yield from _call(f"{name}.{member}", getattr(kind, member))
+
+
+def python_names():
+    for name in imagechat_jax.__all__:
+        value = getattr(imagechat_jax, name)
+        if isinstance(value, type) and issubclass(value, Exception):
+            yield f"{name} is a {value.__base__.__name__}"
+            continue
+        yield from _call(name, value)
+        if isinstance(value, type):
+            yield from _members(name, value)
+    for kind in RETURNED:
+        yield from _members(kind.__name__, kind)
+
+
+def commands():
+    for name in main.COMMANDS:
+        values = flags.FlagValues()
+        importlib.import_module(f"imagechat_jax.cli.{name}").define(values, [name])
+        yield from (f"{name} --{flag}" for flag in (*values, "json", "cache_dir"))
+
+
+def config_fields():
+    for model, variants in PRESETS.items():
+        for variant in variants:
+            yield f"{model}:{variant}"
+            fields = imagechat_jax.load_config(f"{model}:{variant}").to_dict()
+            yield from (f"{model} {name}" for name in traverse_util.flatten_dict(fields, sep="."))
+
+
+def routes():
+    for route in api.build(None).routes:
+        name = f"{' '.join(route.methods)} /api{route.path}"
+        yield name
+        yield from (f"{name} {field}" for field in inspect.signature(route.endpoint).parameters)
+
+
+def surface():
+    kinds = {"python": python_names, "command": commands, "config": config_fields, "route": routes}
+    return {f"{kind} {line}" for kind, lines in kinds.items() for line in lines()}
+
+
+def test_the_surface_is_the_pinned_one():
+    pinned = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
+    found = surface()
+    assert not pinned - found, "Released programs may use these."
+    assert not found - pinned, "Pin these if they are meant to stay for good."
+
+
+if __name__ == "__main__":
+    print(*sorted(surface()), sep="\n")
