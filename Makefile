@@ -3,6 +3,9 @@ BIN := .venv/bin
 WORKERS ?= auto
 PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=4 --dist=loadfile
 
+# uv compiles no bytecode, so without a cache every process would spend seconds on imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint starters parity check-install constraints
 
 demo: .venv/installed

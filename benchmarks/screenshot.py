@@ -12,6 +12,7 @@ import sys
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
+from imagechat_jax import network
 from imagechat_jax.web import server
 from imagechat_jax.web.service import SAMPLE_PHOTO, Service
 
@@ -65,7 +66,7 @@ def main() -> None:
     service = Service(args.model)
     if not (service.chatbots and service.narrates):
         sys.exit("Give a chat model and a narrative model.")
-    with server.running(service, server.listen()) as url, sync_playwright() as playwright:
+    with server.running(service, network.listen()) as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         page = browser.new_page(viewport={"width": 1060, "height": 1000})
         page.set_default_timeout(300_000)

@@ -23,6 +23,7 @@ import numpy as np
 import requests
 from PIL import Image
 
+from imagechat_jax import network
 from imagechat_jax.web import server
 from imagechat_jax.web.service import SAMPLE_PHOTO, Service
 
@@ -90,7 +91,7 @@ def main() -> None:
     print(f"Seconds a request, on {os.cpu_count()} cores, over {len(files)} visits.\n")
     print("| | Alone, median | Eight at once, median | 95th percentile | Requests a second |")
     print("|---|---|---|---|---|")
-    with server.running(service, server.listen()) as url, ThreadPoolExecutor(VISITORS) as pool:
+    with server.running(service, network.listen()) as url, ThreadPoolExecutor(VISITORS) as pool:
         for name, script in scripts.items():
             one = functools.partial(visit, url, script)
             expected, alone = zip(*map(one, files), strict=True)

@@ -1,4 +1,4 @@
-"""The shortest sweep: any preset at three learning rates.
+"""The shortest sweep: any dialogue preset at three learning rates.
 
 imagechat sweep run --config=configs/learning_rate.py:retrieval:smoke --workdir=runs/rates
 """

@@ -1,14 +1,13 @@
 """The functions behind the commands. Heavy layers are imported when they are first needed."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from imagechat_jax import presets
 from imagechat_jax.errors import UserError
-from imagechat_jax.storage import PathLike
+from imagechat_jax.storage import PathLike, user_path
 
 
 def load_config(name: str) -> ConfigDict:
@@ -60,7 +59,7 @@ def evaluate(
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
-    if predictions and Path(predictions).is_dir():
+    if predictions and (predictions := user_path(predictions)).is_dir():
         raise UserError(f"{predictions} is a folder. Name a file for the predictions.")
     request = Request(
         shuffle=shuffle or "",

@@ -55,7 +55,7 @@ poll_job() {
     install && start "$states" "$@" && started=yes
   elif ! grep -qvx 'exited 0' <<<"$states"; then
     finish 0 "The job has finished."
-  elif grep -qx 'exited 2' <<<"$states"; then
+  elif ((restarts > 0)) && grep -qx 'exited 2' <<<"$states"; then # Once may be an outage.
     finish 2 "The job stopped at a mistake that a restart would repeat."
   elif ! grep -qvxE 'running .*|exited 0' <<<"$states"; then
     report "The job is running."

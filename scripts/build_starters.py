@@ -39,7 +39,7 @@ NARROWER = {
 
 
 def pack(workdir: Path, name: str) -> ModelFolder:
-    """Copies a model in half precision, without its checkpoints or this machine's paths."""
+    """Copies a model in half precision, without its checkpoints or local paths."""
     trained, target = ModelFolder(workdir), STARTERS / name
     trained.config.data.source = ""
     shutil.rmtree(target, ignore_errors=True)

@@ -3,8 +3,9 @@
 # checkout. It fetches the backbones. Usage: scripts/check_install.sh UV PYTHON
 set -euo pipefail
 uv=$(realpath "$1") python=$2 checkout=$(git rev-parse --show-toplevel)
-cd "$(mktemp -d)"
-trap 'rm -rf "$PWD"' EXIT
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
 export IMAGECHAT_CACHE=$PWD/cache
 
 git clone --quiet "$checkout" source

@@ -7,6 +7,8 @@ import pytest
 
 os.environ.update(JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"))
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true", HF_HUB_OFFLINE="1")
+# The tests' programs are tiny, and take far longer to optimise than to run.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
 
 
 def pytest_configure(config):

@@ -11,6 +11,7 @@ from typing import Any
 from PIL import Image
 
 from imagechat_jax.chat.responders import Chooser, Writer
+from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS
 from imagechat_jax.data.photos import Photo, open_photo
 from imagechat_jax.errors import UserError
 from imagechat_jax.storage import PathLike
@@ -19,7 +20,6 @@ from imagechat_jax.tasks.retrieval import Retrieval
 from imagechat_jax.text.offensive import is_offensive
 from imagechat_jax.training.model_folder import ModelFolder
 
-MAX_CHARACTERS = 10_000
 _ALTERNATIVES = 4
 
 _log = logging.getLogger(__name__)
@@ -84,8 +84,8 @@ class Chatbot:
         have said, oldest first.
         """
         history = [history] if isinstance(history, str) else list(history)
-        if any(len(text) > MAX_CHARACTERS for text in history):
-            raise UserError(f"A turn has over {MAX_CHARACTERS:,} characters. Shorten it.")
+        if any(len(text) > MAX_TEXT_CHARACTERS for text in history):
+            raise UserError(f"A turn has over {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
         history = [text.strip() for text in history if text.strip()]
         style = self._style(style or "")
         images = [] if photo is None else [open_photo(photo)]

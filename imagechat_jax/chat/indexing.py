@@ -12,6 +12,7 @@ from imagechat_jax import folders, progress, sharding, storage
 from imagechat_jax.chat import index as indexes
 from imagechat_jax.data.replies import Candidate, read_replies
 from imagechat_jax.errors import UserError
+from imagechat_jax.features import precision
 from imagechat_jax.features.store import agreed_array
 from imagechat_jax.presets import stored
 from imagechat_jax.tasks.base import Trained
@@ -85,6 +86,7 @@ def _encode(model: Trained, texts: Sequence[str]) -> np.ndarray:
     if len(texts) < _CHUNK:
         return encode()
     key = storage.digest(model.checksum, model.task.assets["vocabulary"], texts)
+    key += precision.cache_suffix()
     return agreed_array("reply_vectors", key, encode)
 
 

@@ -49,6 +49,7 @@ class Writer:
         self._task, self._variables, self._ranker = model.task, model.variables, ranker
         self._ranking_task = as_retrieval(ranker, "The ranker") if ranker else None
         self._search = self._task.search(decoding, ranked=bool(ranker))
+        self._kept = {k: v for k, v in decoding.items() if k not in ("method", "width")}
 
     def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
         """Yields the search's replies, best first, then samples in case none of them will do."""
@@ -59,4 +60,5 @@ class Writer:
                 found = reply_scores.rank(self._ranker, turn_for(self._ranking_task), found)
             yield from found[0]
             yield ""  # Marks the end of a search, since the next one takes time.
-            search = self._task.search({"seed": self._search.seed + attempt + 1}, ranked=True)
+            seed = (self._search.seed + attempt + 1) % 2**31
+            search = self._task.search({**self._kept, "seed": seed}, ranked=True)

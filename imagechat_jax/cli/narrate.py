@@ -75,4 +75,6 @@ def _put(question: Question) -> tuple[str | None, str | None]:
         question.text, *(f"  {number}. {choice}" for number, choice in numbered.items()), sep="\n"
     )
     typed = common.ask("A number, an answer of your own, or nothing to skip: ")
+    while numbered and typed.isdecimal() and typed not in numbered:
+        typed = common.ask(f"Choose from 1 to {len(numbered)}, or write your answer in words: ")
     return (question.text, numbered.get(typed, typed)) if typed else (None, None)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from imagechat_jax import network
 from imagechat_jax.cli import common
 from imagechat_jax.errors import UserError
 
@@ -38,7 +39,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         )
     from imagechat_jax.web import server, service
 
-    with server.listen(common.required(values, "host"), values.port) as listener:
+    with network.listen(common.required(values, "host"), values.port) as listener:
         if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             _log.warning("The page has no login: anyone who can reach this machine can use it.")
         models = service.Service(values.model)

@@ -91,6 +91,8 @@ def from_dialogues(dialogues: Iterable[Dialogue], history_turns: int) -> Corpus:
 def load(folder: DialogueFolder, split: str, history_turns: int) -> Corpus:
     key = storage.digest(_LAYOUT, folder.fingerprint(split), history_turns)
     path = storage.cache_dir("corpora") / key
+    if path.exists() and not all(storage.is_whole_array(path / f"{x}.npy") for x in _ARRAYS):
+        storage.remove(path)
     if not path.exists():
         corpus = from_dialogues(folder.read(split), history_turns)
         if not len(corpus):

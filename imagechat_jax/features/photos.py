@@ -70,6 +70,13 @@ def extract(
     return PhotoFeatures(zeros, present)
 
 
+def readable(view: View, paths: Sequence[Path | None]) -> np.ndarray:
+    """Returns which photos can be decoded, and names the others."""
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda path: _decode(view, path)[1], paths)
+        return np.fromiter(progress.bar("Checking photos", found, total=len(paths), delay=2), bool)
+
+
 def _dtype(output: str) -> type:
     return np.float32 if output == "pooled" else np.float16
 

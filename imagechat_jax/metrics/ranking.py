@@ -24,13 +24,6 @@ def ranks(true_scores: ArrayLike, other_scores: ArrayLike) -> np.ndarray:
     return 1 + np.count_nonzero(~beaten, axis=1)
 
 
-def proportion(hits: ArrayLike) -> tuple[float, list[float]]:
-    """The percentage of true values among independent trials, with its Wilson interval."""
-    values = _examples(hits) != 0
-    share = float(values.mean())
-    return 100 * share, _wilson(share, len(values))
-
-
 def mean_interval(values: ArrayLike, groups: ArrayLike | None = None) -> tuple[float, list[float]]:
     """The mean and its Student interval, in the units of `values`.
 

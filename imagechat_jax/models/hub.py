@@ -14,8 +14,15 @@ import safetensors
 
 from imagechat_jax import storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.presets.common import MINILM, SIGLIP
 
 WEIGHTS = "model.safetensors"
+
+# The starters refuse any other weights, so a later upload must not reach them.
+_REVISIONS = {
+    SIGLIP: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    MINILM: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+}
 
 Sizes = TypeVar("Sizes")
 
@@ -32,11 +39,12 @@ def locate(source: str, filename: str) -> Path:
 
     import huggingface_hub  # Slow to import, and local folders do without it.
 
-    cached = huggingface_hub.try_to_load_from_cache(source, filename)
+    revision = _REVISIONS.get(source)
+    cached = huggingface_hub.try_to_load_from_cache(source, filename, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(source, filename))
+        return Path(huggingface_hub.hf_hub_download(source, filename, revision=revision))
     except Exception as error:  # The hub's errors share no base class with its client's.
         raise UserError(
             f"Could not fetch {filename} of {source} from huggingface.co "

@@ -82,6 +82,7 @@ class StyleEncoder(nn.Module):
     width: int
     dropout: float = 0.0
     batch_norm: bool = False
+    always_styled: bool = False  # In training.
 
     @nn.compact
     def __call__(self, batch: Batch) -> jax.Array:
@@ -90,5 +91,7 @@ class StyleEncoder(nn.Module):
         if not self.batch_norm:
             return Dropout(self.dropout)(table[batch["style"]])
         x = MaskedBatchNorm(name="norm")(nn.one_hot(batch["style"], rows), batch["mask"])
+        if self.always_styled:  # That column never varied, so the norm would blow it up.
+            x = x.at[:, 0].set(0)
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         return Dropout(self.dropout)(x) @ table + bias

@@ -46,6 +46,8 @@ def evaluate(model: Path, wanted: Wanted) -> Scores:
             "--shuffle, --judge, --ranker and the decoding flags are for dialogue models. Leave "
             "them out: a narrative model's report has the shuffled photos already."
         )
+    if wanted.split == "train":
+        raise UserError("A narrative model is scored on held-out data. Use --split=valid or test.")
     known = [*parts.folder.part_names, *[WHOLE] * all(name in parts for name in _NEEDED)]
     if unknown := [name for name in wanted.parts if name not in known]:
         raise UserError(f"The model has no {unknown[0]!r} to score. Use {', '.join(known)}.")

@@ -44,7 +44,7 @@ def open_question(scene: Scene) -> Question:
             believed = dict(beliefs(scene, asked))
             choices = _choices(asked.question, list(believed.items()))
             merit = 0.2 * asked.likelihood + 2 * math.log(
-                scene.evidence(asked.question, asked.sight)
+                scene.evidence(asked.question, asked.sight) + 1e-9
             )
             merit += sum(math.log(believed[choice] + 1e-9) for choice in choices)
             if len(choices) == _CHOICES and merit > best_merit:
@@ -92,6 +92,7 @@ def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, st
         _log.warning("The model knows none of the profile's answers, so the profile is not used.")
         return None
     if not (offers := [offer for offer in _offers(scene) if task.label_id(offer[1]) >= 0]):
+        _log.warning("The model sees nothing to choose among here, so the profile is not used.")
         return None
     blank, backbone = np.zeros(task.shape_of("pooled"), np.float32), _backbone(scene.parts)
     # Another network's features mean nothing here, so such a choice counts without its photo.

@@ -15,6 +15,7 @@ from imagechat_jax.narrative.parts import Parts
 from imagechat_jax.narrative.profile import Profile
 from imagechat_jax.narrative.results import Answer, Narrative, Question, Sentence
 from imagechat_jax.narrative.scene import Asked, Scene, is_decent
+from imagechat_jax.presets.narrative import CONTROLS
 from imagechat_jax.storage import PathLike
 from imagechat_jax.text.sensitive import is_sensitive
 from imagechat_jax.text.statements import replace_wh
@@ -22,7 +23,6 @@ from imagechat_jax.text.statements.convert import MAX_CHARACTERS
 from imagechat_jax.text.vocabulary import UNKNOWN
 
 WRITERS = ("captions", "stories", "narratives")
-_CONTROLS = ("no_question", "random_match")
 
 _log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Narrator:
         baseline: str | None = None,
         narration: Mapping[str, Any] | None = None,
     ) -> None:
-        if baseline and baseline not in (known := (*WRITERS, *_CONTROLS, "vqg_only")):
+        if baseline and baseline not in (known := (*WRITERS, *CONTROLS, "vqg_only")):
             raise UserError(f"There is no baseline {baseline!r}. Choose from {', '.join(known)}.")
         self._parts = Parts(model or "starter:narrative", narration or {})
         self._baseline, self._lock = baseline, threading.Lock()
@@ -90,13 +90,15 @@ class Narrator:
         """
         if (question is None) != (answer is None):
             raise UserError("A question and its answer go together. Give both, or neither.")
+        if self._baseline == "random_match" and (answer or not profile):
+            raise UserError("The random_match baseline applies a profile. Give one, and no answer.")
         chosen = None
         if question is not None and answer is not None:
             chosen = _checked("question", question), _checked("answer", answer)
         scene = Scene(self._parts, Sight.of(open_photo(photo)))
         with self._lock:
             if profile and not chosen:
-                part = self._baseline if self._baseline in _CONTROLS else "preference"
+                part = self._baseline if self._baseline in CONTROLS else "preference"
                 chosen = interest.predicted_choice(scene, profile, str(part))
             given = []
             if chosen:

@@ -47,7 +47,7 @@ class Parts:
     def _place(self, name: str) -> Trained:
         if name not in self:
             raise UserError(
-                f"{self.folder.path} has no {name} part. Add it to config.parts and train again."
+                f"{self.folder.path} has no {name} part. Train one with it in config.parts."
             )
         part, everywhere = self.folder.part(name), sharding.replicated(sharding.make_mesh())
         return part._replace(variables=sharding.to_devices(part.variables, everywhere))

@@ -52,7 +52,7 @@ def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
         claim = Claim(statement(asked.question, answer), asked.question, answer, asked.sight)
         if not _is_sound(scene, claim, belief):
             continue
-        merit = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.sight))
+        merit = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.sight) + 1e-9)
         merit += 0.3 * asked.likelihood + _APPEAL.get(claim.aspect, 0) - 2 * claim.is_polar
         merit += 3 * bool(interest & terms(claim.text)) - 2 * _is_dull(claim)
         if merit > best.get(claim.question, (-math.inf,))[0]:

@@ -6,10 +6,10 @@ import importlib
 import runpy
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from imagechat_jax import storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.presets import checks
 
@@ -22,8 +22,8 @@ def load(spec: str) -> ConfigDict:
     if name in NAMES:
         get_config = importlib.import_module(f"{__name__}.{name}").get_config
         config = get_config(variant) if variant else get_config()
-    elif name.endswith(".py") and Path(name).is_file():
-        config = _from_file(name, variant)
+    elif name.endswith(".py") and storage.user_path(name).is_file():
+        config = _from_file(str(storage.user_path(name)), variant)
     else:
         raise UserError(f"{name!r} is neither a .py file nor one of {', '.join(NAMES)}.")
     if not isinstance(config, ConfigDict) or not ("task" in config or "parts" in config):

@@ -9,8 +9,8 @@ from imagechat_jax.presets import common
 _WRITERS = ("questions", "captions", "stories", "narratives")
 # The parts that read maps come first: their pass over the photos also serves the rest.
 _CORE = ("regions", "attention", "questions", "answers", "preference")
-_CONTROLS = ("no_question", "random_match")
-_CHOOSERS = ("preference", *_CONTROLS)
+CONTROLS = ("no_question", "random_match")
+_CHOOSERS = ("preference", *CONTROLS)
 
 
 def _part(task: str, reads: tuple[str, ...], model: dict[str, Any], **train: Any) -> ConfigDict:
@@ -130,7 +130,7 @@ def _preference(use_question: bool = True, random_match: bool = False) -> Config
 def paper() -> ConfigDict:
     """The paper's method, with the sizes and recipes of the works that it builds on."""
     config = common.run_config()
-    config.parts = (*_CORE, "captions", *_CONTROLS)
+    config.parts = (*_CORE, "captions", *CONTROLS)
     config.backbone = {"name": common.RESNET_152}
     config.regions = _regions()
     config.questions = _writer(("vqa", "okvqa", "vqg"), 26, "?")
@@ -176,7 +176,7 @@ def _small_lstm(width: int) -> dict[str, Any]:
 def small() -> ConfigDict:
     """For thousands of photos and a few minutes of two cores."""
     config = paper()
-    config.parts = (*_CORE, "mentions", "captions", *_CONTROLS)
+    config.parts = (*_CORE, "mentions", "captions", *CONTROLS)
     text_parts = (*_WRITERS, "answers", "attention", *_CHOOSERS)
     recipe = {"optimizer": "adam", "schedule": "linear", "warmup": 0.03, "clip_norm": 0.0}
     changes = {
@@ -291,7 +291,7 @@ def smoke() -> ConfigDict:
         "narration.search_beams": 6,
         "narration.scored_photos": 8,
         **_each(
-            (*config.parts, *_WRITERS, *_CONTROLS),
+            (*config.parts, *_WRITERS, *CONTROLS),
             {"image_sizes": (64,), "train.learning_rate": 2e-2}
             | {f"train.{name}": value for name, value in short.items()},
         ),

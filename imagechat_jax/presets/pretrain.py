@@ -12,7 +12,7 @@ _TEXT_ONLY = {"task": "pretrain", "inputs.photo": False, "inputs.style": False, 
 
 
 def paper() -> ConfigDict:
-    """Fits `retrieval:paper`. For `generative:paper`, set `model.scale_words`."""
+    """Fits `retrieval:paper` and `generative:paper`."""
     return common.changed(retrieval.paper(), _TEXT_ONLY)
 
 

@@ -90,9 +90,9 @@ class StoredNarratives:
         self, photo: str, question: str = "", answer: str = "", new_photo: str = ""
     ) -> str:
         wanted = {"question": question, "answer": answer, "new_photo": new_photo}
-        for record in self._by_photo[photo]:
-            if wanted.items() <= record.items() and record["narrative"] is not None:
-                return str(record["narrative"])
+        matching = (r for r in self._by_photo[photo] if wanted.items() <= r.items())
+        if told := [r["narrative"] for r in matching if r["narrative"] is not None]:
+            return " ".join(told)  # Some systems write a record for each region.
         raise Lacking(f"{self._path} has no narrative of it{' for a choice' if answer else ''}.")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Annotated, Any
 
+from imagechat_jax import network
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.desk import Desk, UnknownRater
 from imagechat_jax.studies.store import StoreError, Study
@@ -59,14 +60,7 @@ class _Answer(_Visit):
 
 def serve(study: Study, host: str, port: int) -> None:
     """Serves until Ctrl-C. Port 0 is any free one."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise UserError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --port or --host."
-        ) from None
-    with listener, contextlib.suppress(KeyboardInterrupt):
+    with network.listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
         is_local = ipaddress.ip_address(address).is_loopback

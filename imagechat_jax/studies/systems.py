@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from imagechat_jax import storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.presets import stored
 from imagechat_jax.studies.layouts import REFERENCE
 from imagechat_jax.studies.plan import Plan
 from imagechat_jax.studies.predictions import Lacking, StoredNarratives, StoredReplies
@@ -81,6 +82,8 @@ def named(given: str) -> tuple[str, Path]:
     name, equals, path = given.partition("=")
     if not equals or Path(given).exists():
         name, path = "", given
+    if storage.is_url(path):
+        return name.strip() or Path(path).name, stored.model_path(path)
     place = storage.user_path(path)
     return name.strip() or (place.stem if place.is_file() else place.absolute().name), place
 

@@ -18,7 +18,7 @@ from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import backbones, imported, sentences
-from imagechat_jax.features.photos import extract
+from imagechat_jax.features.photos import readable
 from imagechat_jax.models.inputs import PhotoEncoder
 from imagechat_jax.models.resnet import ResNet
 from imagechat_jax.tasks import inheritance
@@ -99,9 +99,11 @@ class DialogueTask(Task):
             "styles": styles.names,
             "trained_styles": sorted(trained.union(base.assets["trained_styles"] if base else ())),
             "trained_on_photos": has_photos,
+            "always_styled": bool((corpus.style >= 0).all())
+            and (not base or base.assets.get("always_styled", False)),
             "backbone": None,
         }
-        if has_photos or cls._needs_backbone(config):
+        if cls._needs_backbone(config) or has_photos:
             assets["backbone"] = backbones.load(config.backbone.name).describe()
         elif config.inputs.photo:
             if config.data.missing_photos != "mask":
@@ -186,7 +188,7 @@ class DialogueTask(Task):
         if not self._tunes_backbone:
             photos = Photos(*imported.pooled(self.backbone, corpus.photos, paths))
             return Turns(corpus, photos, paths)
-        present = extract(self.backbone, paths).present
+        present = readable(self.backbone.view, paths)
         found = [path if ok else None for path, ok in zip(paths, present, strict=True)]
         return Turns(corpus, Photos(Pixels(found, self.backbone.view), present), paths)
 
@@ -287,8 +289,11 @@ def missing_photos(turns: Turns) -> int:
 
 def _apply_policy(turns: Turns, policy: str, what: str) -> Turns:
     corpus = turns.corpus
-    is_missing = (corpus.photo >= 0) & ~turns.has_photo
-    if turns.photos is None or not is_missing.any():
+    has_photo = turns.has_photo
+    if turns.photos is None:  # A model that ignores photos skips the same turns, for comparison.
+        has_photo = np.array([*map(bool, turns.paths), False])[corpus.photo] | (policy == "mask")
+    is_missing = (corpus.photo >= 0) & ~has_photo
+    if not is_missing.any():
         return turns
     count = f"{missing_photos(turns):,} of the {len(corpus.photos):,} {what} are missing"
     if policy == "refuse" or (policy == "skip" and is_missing.all()):

@@ -31,6 +31,7 @@ from imagechat_jax.tasks.retrieval import as_retrieval, with_reply_encoder
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
 
 _TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
+BEAMS_AT_ONCE = 128  # Rows times beams in one batch.
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
 
 
@@ -106,9 +107,12 @@ class Generative(DialogueTask):
         if self.config.init.weights == "all":
             return super().inherit(variables, parent)
         params = variables["params"]
-        encoder = {"words": params["words"], "stack": params.get("encoder", {})}
+        # The generator scales its word vectors up as it reads them, which the parent may not.
+        is_scaled = parent.task.config.model.get("scale_words", True)
+        scale = 1 if is_scaled else self.config.model.encoder.width**0.5
+        encoder = {"words": params["words"] * scale, "stack": params.get("encoder", {})}
         encoder = with_reply_encoder(encoder, self.vocabulary, parent)
-        params["words"] = encoder["words"]
+        params["words"] = encoder["words"] / scale
         if "stack" in encoder:
             params["encoder"] = encoder["stack"]
         return variables
@@ -180,7 +184,7 @@ class Generative(DialogueTask):
     def generate(self, variables: Variables, turns: Turns, search: Search) -> list[list[str]]:
         """Returns each turn's distinct replies, best first."""
         examples = self.examples_for(turns, replies=False)
-        size = max(1, 128 // search.options.width)
+        size = max(1, BEAMS_AT_ONCE // search.options.width)
         found = predict(self._decode, variables, examples, size, (search,), "Generating")
         return [
             list(dict.fromkeys(self.vocabulary.decode(ids) for ids in tokens[is_found]))

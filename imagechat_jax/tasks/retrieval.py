@@ -42,7 +42,11 @@ class Retrieval(DialogueTask):
         reply_encoder = self._text_encoder()
         history_encoder = reply_encoder if model.share_encoders else self._text_encoder()
         style_encoder = StyleEncoder(
-            len(self.styles.names), model.width, model.style_dropout, model.style_batch_norm
+            len(self.styles.names),
+            model.width,
+            model.style_dropout,
+            model.style_batch_norm,
+            self.assets.get("always_styled", False),
         )
         attention = transformer.Sizes(width=model.width, **model.attention)
         return Retriever(

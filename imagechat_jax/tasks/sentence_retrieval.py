@@ -82,6 +82,9 @@ class SentenceRetrieval(Retrieval):
         inherited = super().inherit(variables, parent)
         if not parent.task.assets.get("backbone"):
             return {**inherited, "fitted": variables["fitted"]}
+        if (weight := self.config.photo_text.weight) != parent.task.config.photo_text.weight:
+            weights = np.array([*inherited["fitted"]["weights"][:2], weight], np.float32)
+            inherited["fitted"]["weights"] = weights
         return inherited
 
     def examples_for(self, turns: Turns, replies: bool = True) -> Examples:

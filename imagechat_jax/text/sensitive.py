@@ -102,6 +102,7 @@ def _about_a_person(text: str) -> bool:
         # In "is the cat licking her fur", "her" is the cat.
         text = text[: animal.start()] + _PRONOUNS.sub("", text[animal.start() :])
         return bool(_NAMES_A_PERSON.search(text))
+    text = re.sub(r"\byou (?:see|think|tell|say|guess)\b", "", text)  # That is the one who answers.
     return bool(_NAMES_A_PERSON.search(text) or re.search(r"\b(?:they|their|you|your)\b", text))
 
 

@@ -14,11 +14,9 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.presets import checks
 from imagechat_jax.tasks.base import Task, Variables
 from imagechat_jax.tasks.dialogue import DialogueTask
-from imagechat_jax.tasks.generative import Generative
+from imagechat_jax.tasks.generative import BEAMS_AT_ONCE, Generative
 from imagechat_jax.tasks.narrative.describing import Describing
 from imagechat_jax.training import stand_ins, step, topologies
-
-_SEARCH_BEAMS = 128  # Rows times beams in one batch, as in `evaluate`.
 
 
 def report(config: ConfigDict, topology: str, words: int) -> dict[str, Any]:
@@ -50,11 +48,11 @@ def _lowered(task: Task, mesh: Mesh) -> Iterator[tuple[str, Any]]:
 
     if isinstance(task, Generative):
         search = task.search()
-        batch = _batch(task, max(1, _SEARCH_BEAMS // search.options.width), mesh, replies=False)
+        batch = _batch(task, max(1, BEAMS_AT_ONCE // search.options.width), mesh, replies=False)
         yield "search", _search(task._decode, {**variables, "frozen": frozen}, batch, search, mesh)
     elif isinstance(task, Describing):
         beams = task.config.narration.search_beams
-        batch = _batch(task, max(1, _SEARCH_BEAMS // beams), mesh)
+        batch = _batch(task, max(1, BEAMS_AT_ONCE // beams), mesh)
         yield "search", _search(task._decode, variables, batch, beams, mesh)
 
 

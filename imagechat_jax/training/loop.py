@@ -187,7 +187,7 @@ class Trainer:
         kept = f"The last good checkpoint, step {self._saved_step}, is kept in {self._workdir}."
         return UserError(
             f"{what}, so training stopped. {kept if self._saved_step else 'Nothing was saved.'} "
-            "Try a lower config.train.learning_rate, or config.train.clip_norm=1."
+            "In a new workdir, try a lower config.train.learning_rate, or config.train.clip_norm=1."
         )
 
     def _warn_of_chance(self) -> None:

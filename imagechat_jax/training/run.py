@@ -30,6 +30,7 @@ def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
         finished = sharding.on_lead(lambda: _take_up(config, folder))
         for name in presets.parts(config):
             if done := finished.get(name):
+                _log.info("%s has finished training, so its data is not read again.", name)
                 results[name] = {**done, "resumed_from": done["step"]}
             else:
                 results[name] = _train_part(config, name, folder, list(results))

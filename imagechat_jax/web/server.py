@@ -1,7 +1,6 @@
 """Puts the page and the API together, and runs them."""
 
 import contextlib
-import os
 import socket
 import threading
 import time
@@ -13,7 +12,6 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from imagechat_jax.errors import UserError
 from imagechat_jax.web import api
 from imagechat_jax.web.chat_tab import ChatTab
 from imagechat_jax.web.gate import Gate
@@ -30,18 +28,6 @@ _HEADER = """
 _SELECT_ON_CLICK = """
 document.addEventListener("click", ({target}) => target.role === "combobox" && target.select());
 """
-
-
-def listen(host: str = "127.0.0.1", port: int = 0) -> socket.socket:
-    """Takes the port, so that a busy one is known before the models load. 0 is any free port."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
-        raise UserError(
-            f"Cannot listen on {host}, port {port}: {cause}. Give another --port or --host."
-        ) from None
 
 
 @contextlib.contextmanager

@@ -14,11 +14,12 @@ MARKUP = "<img src=x onerror=alert(1)> **bold** [a](b) &amp; ${alert(2)} {{value
 
 @pytest.fixture(scope="module")
 def site(browser, retriever, generator, narrative_model):
+    from imagechat_jax import network
     from imagechat_jax.web import server
     from imagechat_jax.web.service import Service
 
     service = Service([retriever, generator, narrative_model])
-    with server.running(service, server.listen()) as url:
+    with server.running(service, network.listen()) as url:
         yield service, url
 
 

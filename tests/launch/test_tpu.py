@@ -140,7 +140,7 @@ def test_watch_stops_the_other_workers_before_it_restarts_a_crashed_one(cloud):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("status", "starts"), [(2, 1), (1, 4)])
+@pytest.mark.parametrize(("status", "starts"), [(2, 2), (1, 4)])
 def test_watch_ends_at_a_mistake_or_at_repeated_crashes(cloud, status, starts):
     pod = cloud("gce", "DELETE_AT_END=yes")
     pod.job(f"echo the cause; exit {status}")

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.metrics.ranking import mean_interval, proportion, ranks, recall_summary
+from imagechat_jax.metrics.ranking import mean_interval, ranks, recall_summary
 
 
 def test_ranks_match_scipy_with_ties_against_the_true_reply():
@@ -29,9 +29,10 @@ def test_nan_counts_against_the_true_reply_and_padding_does_not(true, others, ra
 
 
 @pytest.mark.parametrize(("hits", "trials"), [(0, 10), (3, 10), (10, 10), (1, 1), (481, 1000)])
-def test_proportion_matches_scipy(hits, trials):
+def test_recall_of_independent_trials_matches_scipy(hits, trials):
     expected = stats.binomtest(hits, trials).proportion_ci(method="wilson")
-    percent, interval = proportion(np.arange(trials) < hits)
+    summary = recall_summary(np.where(np.arange(trials) < hits, 1, 9), None)
+    percent, interval = summary["r@1"], summary["r@1_interval"]
     assert percent == pytest.approx(100 * hits / trials)
     assert interval == pytest.approx([100 * expected.low, 100 * expected.high])
 
@@ -57,7 +58,8 @@ def test_recall_intervals_cover_the_truth_when_turns_are_correlated():
     for _ in range(500):
         hits = rng.random(len(groups)) < rng.beta(0.3, 0.7, 100)[groups]
         intervals = recall_summary(np.where(hits, 1, 9), groups)["r@1_interval"]
-        covered += [low <= 30 <= high for low, high in (intervals, proportion(hits)[1])]
+        ungrouped = recall_summary(np.where(hits, 1, 9), None)["r@1_interval"]
+        covered += [low <= 30 <= high for low, high in (intervals, ungrouped)]
     assert 0.92 < covered[0] / 500 < 0.98
     assert covered[1] / 500 < 0.85
 

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 import pytest
 
-from imagechat_jax import Narrator, UserError, evaluate, presets, tasks, train
+from imagechat_jax import Narrator, UserError, evaluate, load_config, presets, tasks, train
 from imagechat_jax.data.annotations import simulated_users
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.presets.common import changed
+from imagechat_jax.training.model_folder import ModelFolder
 
 
 @pytest.fixture
@@ -83,3 +84,12 @@ def test_the_papers_networks_take_their_examples(name):
     variables = jax.eval_shape(task.initial_variables, jax.random.key(0))
     batch["mask"] = task.blank_batch(2)["mask"]
     assert jax.eval_shape(task.loss, variables, batch, jax.random.key(0)).loss.shape == ()
+
+
+@pytest.mark.slow
+def test_a_part_is_fine_tuned_from_a_trained_model(narrative_model, tmp_path):
+    config = load_config(f"finetune:{narrative_model}")
+    config.data.source, config.parts, config.mentions.train.epochs = "synthetic", ("mentions",), 0.1
+    config.mentions.train.learning_rate = 1e-6
+    before = ModelFolder(narrative_model).manifest["parts"]["mentions"]["result"]["valid"]
+    assert train(config, tmp_path)["valid"] == pytest.approx(before, abs=2)

@@ -10,7 +10,8 @@ from imagechat_jax import Chatbot, UserError, api
 from imagechat_jax.chat.index import Index
 from imagechat_jax.chat.subjects import Subjects
 from imagechat_jax.data.photos import open_photo
-from imagechat_jax.features import sentences
+from imagechat_jax.features import backbones, sentences
+from imagechat_jax.features.photos import extract
 from imagechat_jax.tasks import photo_text
 from imagechat_jax.training.model_folder import ModelFolder
 
@@ -96,3 +97,17 @@ def test_both_encoders_can_be_tuned(best, bert, tuning, scenes, tmp_path):
 def test_the_best_generator_learns_and_chats(best, scenes, tmp_path):
     assert api.train(best("generative"), tmp_path)["valid"]["ppl"] < 20
     assert Chatbot(tmp_path).reply(scenes / "images/test_000.png", "Witty", ["Hello"]).text
+
+
+def test_tuning_siglip_is_refused_while_its_text_score_is_used(best, tmp_path):
+    with pytest.raises(UserError, match=r"photo_text\.weight=0"):
+        api.train(best("retrieval", {"backbone.tuning": "lora"}), tmp_path)
+
+
+def test_bfloat16_features_are_close_and_cached_apart(siglip, scenes, monkeypatch):
+    backbone, photos = backbones.load(siglip), sorted(scenes.glob("images/test_*"))[:4]
+    monkeypatch.setenv("IMAGECHAT_FEATURES", "bfloat16")
+    narrow = extract(backbone, photos).arrays["pooled"]
+    monkeypatch.delenv("IMAGECHAT_FEATURES")
+    wide = extract(backbone, photos).arrays["pooled"]
+    assert 1e-5 < np.abs(narrow - wide).max() / np.abs(wide).max() < 3e-2

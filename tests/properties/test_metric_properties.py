@@ -92,5 +92,5 @@ def test_recall_lies_in_its_interval_which_grouping_never_narrows():
         for name in ("r@1", "r@5"):
             low, high = grouped[f"{name}_interval"]
             assert 0 <= low <= grouped[name] <= high <= 100
-            plain = ranking.proportion(ranks <= int(name[-1]))[1]
+            plain = apart[f"{name}_interval"]
             assert high - low >= plain[1] - plain[0] - 1e-9

@@ -55,6 +55,13 @@ def compare(name, *kinds):
             np.testing.assert_allclose(ours, plain, atol=1e-4 * np.abs(plain).max(), err_msg=kind)
 
 
+@pytest.mark.parametrize("name", ["retrieval", pytest.param("generative", marks=pytest.mark.slow)])
+def test_packing_changes_loss_and_gradients_by_under_1e_5(name):
+    packed, plain = (results(name, jax.devices()[:1], pack, False) for pack in (True, False))
+    for ours, expected in zip(packed, plain, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
 @pytest.mark.parametrize(
     "case",
     [

@@ -8,12 +8,13 @@ import requests
 @pytest.fixture(scope="session")
 def serve():
     """Starts a server for some models. Its `get` and `post` take a path."""
+    from imagechat_jax import network
     from imagechat_jax.web import server
     from imagechat_jax.web.service import Service
 
     def start(*models):
         service = Service(models)
-        url = stack.enter_context(server.running(service, server.listen()))
+        url = stack.enter_context(server.running(service, network.listen()))
 
         def send(method, path, **options):
             with requests.Session() as client:

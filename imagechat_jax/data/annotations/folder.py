@@ -16,8 +16,6 @@ from imagechat_jax.data.problems import Problem, Report
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 
-SPLITS = ("train", "valid", "test")
-
 _VERSION = 1
 _DEPTH = 3  # Of the folders that are searched, counting the top one.
 _SPLIT = r"(?P<split>train|valid|val|test)(?:-dev)?(?:\d{4})?"
@@ -103,9 +101,6 @@ class AnnotatedFolder:
         if unknown := set(kinds) - FORMATS.keys():
             raise UserError(f"There is no {unknown.pop()!r} data. Use {', '.join(FORMATS)}.")
         return [s for kind in kinds for s in self.sources if (s.kind, s.split) == (kind, split)]
-
-    def fingerprint(self, kinds: Sequence[str], split: str) -> str:
-        return storage.digest([source.fingerprint() for source in self.of(kinds, split)])
 
     def read(self, kinds: Sequence[str], split: str) -> list[Record]:
         """Returns the records of these kinds, each with its `kind`. Any error is raised."""

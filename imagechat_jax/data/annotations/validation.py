@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from imagechat_jax import progress
-from imagechat_jax.data.annotations.folder import SPLITS, AnnotatedFolder
+from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.dialogues import SPLITS
 from imagechat_jax.data.problems import Problem
 
 

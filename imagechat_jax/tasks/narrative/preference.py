@@ -17,6 +17,7 @@ from imagechat_jax import losses
 from imagechat_jax.data.annotations import simulated_users, things
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.records import Record
+from imagechat_jax.errors import UserError
 from imagechat_jax.features.sights import Sight
 from imagechat_jax.models.inputs import Batch
 from imagechat_jax.models.narrative.preference import ChoiceModel
@@ -110,7 +111,8 @@ class Preference(Labelled):
         rows, label_id = _rows_by_user(split["user"]), functools.cache(self.label_id)
         offered = np.full((len(split.records), _MOST_OFFERED), -1, np.int32)
         for row, record in zip(offered, split.records, strict=True):
-            if record["choices"]:  # The answer may be free text, and so not among them.
+            # Free text may be any answer: adding it to those on offer would give it away.
+            if label_id(record["answer"]) in map(label_id, record["choices"] or ()):
                 ids = list(dict.fromkeys(map(label_id, [record["answer"], *record["choices"]])))
                 row[: len(ids)] = ids[:_MOST_OFFERED]
         answers = np.array([*map(label_id, split["answer"]), -1], np.int32)
@@ -183,9 +185,14 @@ class Preference(Labelled):
 
     def _leaky(self, variables: Variables, data: ConfigDict) -> Scores:
         """The paper's figure: held-out pairs whose users, photos and targets were trained on."""
-        train = self.examples("train", data)
-        if train is None or train.key != self.assets["data"]:
+        try:
+            split = self.load(self.config, "train", data)
+        except UserError:  # The training photos need not be at hand.
             return {}
+        if split is None or split.key != self.assets["data"]:
+            return {}
+        train = self.examples("train", data)
+        assert train is not None
         if not (held := _pairs(train.info.rows) & _held(train.info.rows)).any():
             return {}
         return {"leaky_split": _accuracy(predict(self._hits, variables, train, 64)["one"], held)}

@@ -1,0 +1,38 @@
+"""What the starters hold. They need the hub to run, which scripts/check_install.sh tries."""
+
+import collections
+
+import pytest
+
+from imagechat_jax.chat.index import Index
+from imagechat_jax.data.replies import read_replies
+from imagechat_jax.presets import stored
+from imagechat_jax.text.offensive import is_offensive
+from imagechat_jax.text.styles import STANDARD
+from imagechat_jax.training.model_folder import ModelFolder
+
+REPLIES = read_replies(stored.STARTERS / "replies.tsv")
+
+
+def test_they_take_at_most_30_megabytes():
+    assert sum(path.stat().st_size for path in stored.STARTERS.rglob("*") if path.is_file()) < 30e6
+
+
+@pytest.mark.parametrize("name", ["retrieval", "narrative"])
+def test_each_opens_whole_and_names_no_data_folder(name):
+    folder = ModelFolder(f"starter:{name}")
+    assert folder.config.data.source == ""
+    assert all(folder.part(part).variables["params"] for part in folder.part_names)
+
+
+def test_every_style_has_openers_and_later_turns():
+    counts = collections.Counter((reply.style, reply.turn == 1) for reply in REPLIES)
+    assert min(counts[style, opens] for style in STANDARD for opens in (True, False)) >= 6
+    assert len({reply.text for reply in REPLIES}) >= 3000
+    assert not [reply for reply in REPLIES if is_offensive(reply.text)]
+
+
+def test_the_index_is_that_of_the_table():
+    folder = ModelFolder("starter:retrieval")
+    index = Index.load(folder.path, folder.only_part().checksum)
+    assert index.replies == REPLIES and len(index.subjects.of_reply) == len(REPLIES)
