@@ -1,4 +1,4 @@
-"""imagechat download NAME DIR
+"""Usage: imagechat download NAME DIR
 
 Fetches image_chat or personality_captions, with the photos. Repeat the command to go on.
 The exit status is 1 if some photos failed and are worth another try.

@@ -1,4 +1,4 @@
-"""imagechat validate DIR
+"""Usage: imagechat validate DIR
 
 Checks a folder of dialogues or annotations, lists every problem and prints statistics.
 The exit status is 2 if there are errors, and 0 if there are only warnings.

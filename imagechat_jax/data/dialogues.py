@@ -69,9 +69,11 @@ class DialogueFolder:
                 self._files.setdefault("valid" if split == "val" else split, []).append(path)
         self.splits = tuple(split for split in SPLITS if split in self._files)
         if not self.splits:
+            below = {p.parent.name for p in self.path.glob("*/*") if SPLIT_FILE.fullmatch(p.name)}
+            hint = f", such as {', '.join(sorted(below)[:3])}" if below else ""
             raise UserError(
                 f"{self.path} holds no dialogues. Name the files train, valid or test, ending "
-                ".json or .jsonl (perhaps with .gz), or give the folder that holds them."
+                f".json or .jsonl (perhaps with .gz), or give the folder that holds them{hint}."
             )
 
     def file(self, split: str) -> Path:

@@ -80,6 +80,8 @@ def _variance_of_mean(values: np.ndarray, labels: np.ndarray) -> float:
 def _effective_size(hits: np.ndarray, labels: np.ndarray) -> float:
     """How many independent trials would give the same variance (Kish's design effect)."""
     share, sizes = float(hits.mean()), np.bincount(labels)
+    if sizes.max() == 1:
+        return len(hits)
     if share in (0, 1) or len(sizes) == 1:
         # The data say nothing of the correlation, so assume that it is total.
         return len(hits) ** 2 / float(sizes @ sizes)

@@ -94,6 +94,8 @@ def _narration(parts: Parts, data: ConfigDict, wanted: Wanted) -> Scores | None:
     paths = {p: path for p, path in zip(named, folder.find_photos(named), strict=True) if path}
     photos = _sample(list(paths), wanted.request.limit or parts.settings.scored_photos)
     if len(photos) < 2:
+        if len(paths) > 1 and WHOLE in wanted.parts:
+            raise UserError("CIDEr needs two or more narratives. Raise --limit.")
         return None
     groups = [references[photo] for photo in photos]
 

@@ -92,7 +92,7 @@ class StoredNarratives:
         wanted = {"question": question, "answer": answer, "new_photo": new_photo}
         matching = (r for r in self._by_photo[photo] if wanted.items() <= r.items())
         if told := [r["narrative"] for r in matching if r["narrative"] is not None]:
-            return " ".join(told)  # Some systems write a record for each region.
+            return " ".join(dict.fromkeys(told))  # Some systems write a record for each region.
         raise Lacking(f"{self._path} has no narrative of it{' for a choice' if answer else ''}.")
 
 

@@ -8,7 +8,7 @@ from imagechat_jax.chat.index import Index
 from imagechat_jax.data.replies import read_replies
 from imagechat_jax.presets import stored
 from imagechat_jax.text.offensive import is_offensive
-from imagechat_jax.text.styles import STANDARD
+from imagechat_jax.text.styles import STANDARD, Styles
 from imagechat_jax.training.model_folder import ModelFolder
 
 REPLIES = read_replies(stored.STARTERS / "replies.tsv")
@@ -26,8 +26,9 @@ def test_each_opens_whole_and_names_no_data_folder(name):
 
 
 def test_every_style_has_openers_and_later_turns():
-    counts = collections.Counter((reply.style, reply.turn == 1) for reply in REPLIES)
-    assert min(counts[style, opens] for style in STANDARD for opens in (True, False)) >= 6
+    find = Styles(STANDARD).find
+    counts = collections.Counter((find(reply.style), reply.turn == 1) for reply in REPLIES)
+    assert min(counts[n, opens] for n in range(len(STANDARD)) for opens in (True, False)) >= 6
     assert len({reply.text for reply in REPLIES}) >= 3000
     assert not [reply for reply in REPLIES if is_offensive(reply.text)]
 

@@ -85,7 +85,10 @@ def test_the_search_for_a_question_has_a_fallback(narrative_model, photo):
 
 def test_profiles_lead_to_what_their_owners_chose(narrative_model, annotated):
     """Each of two people has always picked one shape, and both are on offer in new photos."""
-    narrator, parts = Narrator(narrative_model), Parts(narrative_model, {})
+    narrator = Narrator(
+        narrative_model, narration={"thing_from": 0.2}
+    )  # The smoke model is unsure.
+    parts = Parts(narrative_model, {})
     task, sight = parts.task("preference"), Sight.of(Image.open(annotated / "images/240.png"))
     for liked, other in (("circle", "square"), ("square", "circle")):
         profile = Profile()

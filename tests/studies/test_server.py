@@ -76,7 +76,7 @@ def test_an_answer_that_cannot_be_stored_is_not_acknowledged(client, tmp_path):
 def test_a_port_in_use_is_named(create, imagechat):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = f"--port={taken.getsockname()[1]}"
-        assert "Change --port" in imagechat("study", "serve", create("narratives"), port, status=2)
+        assert "another --port" in imagechat("study", "serve", create("narratives"), port, status=2)
 
 
 @contextlib.contextmanager
