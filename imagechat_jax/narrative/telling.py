@@ -19,6 +19,7 @@ _USUAL_SUPPORT = 0.15  # A word with more makes its answer likelier, and one wit
 _UNPRECEDENTED = 0.05
 _OF_THE_PHOTO = (Aspect.IDENTITY, Aspect.COUNT)
 _POSTURES = ("standing", "sitting", "lying", "posing")
+_VAGUE = ("group", "couple", "bunch")
 _WHAT_ELSE = "What else is there?"
 
 
@@ -64,7 +65,7 @@ def _unmentioned(scene: Scene, told: Sequence[Claim]) -> Iterator[Claim]:
     """Names what the model clearly sees and no sentence has spoken of."""
     for thing, sight in scene.things.items():
         is_new = not any(terms(thing) & terms(claim.text) for claim in told)
-        if is_new and terms(thing) and is_decent(_WHAT_ELSE, thing):
+        if is_new and thing not in _VAGUE and terms(thing) and is_decent(_WHAT_ELSE, thing):
             yield Claim(statement(_WHAT_ELSE, thing), _WHAT_ELSE, thing, sight)
 
 

@@ -9,6 +9,7 @@ import pytest
 from ml_collections import ConfigDict
 
 import imagechat_jax
+from imagechat_jax import storage
 from imagechat_jax.data import yfcc
 from imagechat_jax.features import image_modes
 from imagechat_jax.training.model_folder import ModelFolder
@@ -98,6 +99,9 @@ def _make_later(path):
     """Keeps the file's length, which a binary header may state."""
     later, count = re.subn(rb'(format_version\\?": ?)1', rb"\g<1>9", path.read_bytes())
     assert count == 1
+    if path.name == "checkpoint.json":  # Without its digest renewed, it would be damage.
+        record = {name: value for name, value in json.loads(later).items() if name != "digest"}
+        later = json.dumps({**record, "digest": storage.digest(record)}).encode()
     path.write_bytes(later)
     return later
 

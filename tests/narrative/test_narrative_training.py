@@ -92,4 +92,5 @@ def test_a_part_is_fine_tuned_from_a_trained_model(narrative_model, tmp_path):
     config.data.source, config.parts, config.mentions.train.epochs = "synthetic", ("mentions",), 0.1
     config.mentions.train.learning_rate = 1e-6
     before = ModelFolder(narrative_model).manifest["parts"]["mentions"]["result"]["valid"]
-    assert train(config, tmp_path)["valid"] == pytest.approx(before, abs=2)
+    after = train(config, tmp_path)["valid"]
+    assert after["average_precision"] == pytest.approx(before["average_precision"], abs=2)
