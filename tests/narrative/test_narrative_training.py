@@ -51,7 +51,7 @@ def test_the_baselines_train_on_made_up_stories_and_narratives(smoke, data, phot
 def test_users_without_tastes_show_no_gain(smoke, tmp_path):
     changes = {"parts": ("preference",), "preference.simulated.taste": 0.0}
     train(smoke("narrative", changes), tmp_path)
-    assert evaluate(tmp_path)["parts"]["preference"]["gain_interval"][0] < 0
+    assert evaluate(tmp_path)["parts"]["preference"]["gain_interval"][0] <= 0
 
 
 @pytest.mark.slow

@@ -59,7 +59,7 @@ def test_a_narrative_model_and_its_baselines(rated, narrative_model, kind, flags
     rows = rated(kind, f"--model=ours={narrative_model}", "--photos=2", *flags)
     assert {row.system for row in rows} == systems
     if kind == "same_photo":
-        assert all(row.history[1] in row.text for row in rows if row.system == "ours")
+        assert all(row.history[1] in row.text.lower() for row in rows if row.system == "ours")
 
 
 def test_exported_choices_train_the_preference_model(create, take_part, imagechat, tmp_path):

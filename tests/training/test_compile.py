@@ -52,7 +52,7 @@ def test_stand_in_networks_have_the_real_ones_sizes(smoke, backbone, count):
     task = stand_ins.task(config, 100)
     for (_, variables), expected in (
         (task.backbone.network, count),
-        (task.sentences.encoder.network, 22_565_376),
+        (task.sentences.encoder.network, 22_565_376 - 2 * 384),  # Token types are folded in.
     ):
         assert sum(np.prod(x.shape) for x in jax.tree.leaves(variables["params"])) == expected
 
