@@ -18,6 +18,8 @@ class Packing:
 
     lengths: Mapping[str, np.ndarray]
     widths: Mapping[str, int]
+    # If set, rows have the padded width and hold about this many texts, whatever their lengths.
+    texts_per_row: int = 0
 
     def slots(self, examples: np.ndarray, batch_size: int) -> dict[str, np.ndarray]:
         """Returns `<column>_slots` [R, L] for a batch of at most `batch_size` examples.
@@ -27,7 +29,7 @@ class Packing:
         lengths = self._table[examples]
         count = self._usual_rows(batch_size)
         while (plan := _fit(lengths, self._capacity, count)) is None:
-            count = math.ceil(count * 1.25)  # Rare, and each new count compiles once.
+            count = math.ceil(count * (2 if self.texts_per_row else 1.15))  # Each compiles once.
         rows, starts = plan
         slots = {}
         for column, (name, width) in enumerate(self.widths.items()):
@@ -48,14 +50,19 @@ class Packing:
     @functools.cached_property
     def _capacity(self) -> np.ndarray:
         """Row lengths that hold the longest text and that the columns fill at the same pace."""
+        if self.texts_per_row:
+            return np.array(list(self.widths.values()))
         mean, _ = self._moments
         per_row = max(4.0, (self._table.max(axis=0) / mean).max())
         return np.ceil(np.clip(per_row * mean, 1, 2 * max(self.widths.values()))).astype(int)
 
     def _usual_rows(self, examples: int) -> int:
-        """A row count that nearly every random batch fits, so that shapes seldom change."""
+        """A row count that most random batches fit, so that shapes seldom change."""
+        if self.texts_per_row:
+            return math.ceil(examples / self.texts_per_row)
         mean, deviation = self._moments
-        tokens = examples * mean + 3 * examples**0.5 * deviation
+        # Small batches vary so much that a second shape is cheaper than room for them all.
+        tokens = examples * mean + np.minimum(3 * examples**0.5 * deviation, 0.13 * examples * mean)
         return max(1, math.ceil((tokens / self._capacity).max() * 1.03))
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -131,11 +132,17 @@ def _compute(
             mine = [*paths, *[None] * size][sharding.host_rows(size)]
             return pool.map(lambda path: _decode(backbone.view, path), mine)
 
-        upcoming = start_decoding(0)
-        for start in range(0, len(todo), size):
-            current, upcoming = upcoming, start_decoding(start + size)
-            batch = [np.stack(column) for column in zip(*current, strict=True)]
-            features, ok = jax.device_get(forward(variables, *sharding.from_host_rows(batch, mesh)))
+        def started() -> Iterator[Any]:
+            upcoming = start_decoding(0)
+            for start in range(0, len(todo), size):
+                current, upcoming = upcoming, start_decoding(start + size)
+                batch = [np.stack(column) for column in zip(*current, strict=True)]
+                yield forward(variables, *sharding.from_host_rows(batch, mesh))
+            yield None
+
+        # The next batch is queued before this one is fetched, so the device never waits.
+        for start, (result, _) in zip(itertools.count(0, size), itertools.pairwise(started())):
+            features, ok = jax.device_get(result)
             keys += [todo[start + row][0] for row in np.flatnonzero(ok)]
             rows.append({name: features[name][ok].astype(_dtype(name)) for name in outputs})
             bar.update(min(size, len(todo) - start))

@@ -1,5 +1,6 @@
 """TransResNet-GEN: a sequence-to-sequence Transformer with the photo as one more source token."""
 
+import einops
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -24,6 +25,16 @@ class Context:
     is_readable: jax.Array  # bool [R, S]
     summary: jax.Array | None  # [B, D], added to every decoder input.
     has_word: jax.Array | None  # [B, V]: 1 for the words of the source.
+
+    def as_one_row(self) -> "Context":
+        """Joins packed rows, so that a decoding step reads them in one matrix product."""
+        memories = jax.tree.map(
+            lambda x: einops.rearrange(x, "r n s k -> 1 n (r s) k"), self.memories
+        )
+        source, is_readable = jax.tree.map(
+            lambda x: x.reshape(1, -1), (self.source, self.is_readable)
+        )
+        return Context(memories, source, is_readable, self.summary, self.has_word)
 
 
 class Generator(nn.Module):
@@ -111,11 +122,14 @@ class Generator(nn.Module):
     def step(
         self, context: Context, caches: list[KeysValues], last: jax.Array, position: jax.Array
     ) -> tuple[jax.Array, list[KeysValues]]:
-        """Returns the next logits [B, W, V] after tokens [B, W], for an unpacked context."""
+        """Returns the next logits [B, W, V] after tokens [B, W]. The context has B rows, or one."""
         x = self._embed(last, position, caches[0][0].shape[3])
         if context.summary is not None:
             x += context.summary[:, None]
         mask = context.is_readable[:, None]
+        if len(mask) < len(last):
+            readers = jnp.repeat(jnp.arange(len(last)) + 1, last.shape[1])
+            mask &= context.source.segments[:, None] == readers[:, None]
         x, caches = self.decoder.step(x, caches, position, context.memories, mask)
         has_word = None if context.has_word is None else context.has_word[:, None]
         return self._logits(x, has_word), caches

@@ -108,7 +108,9 @@ class Layer(nn.Module):
         self, x: jax.Array, memory: KeysValues | None, mask: jax.Array | None
     ) -> jax.Array:
         if memory is not None:
-            x = self.after_memory(x, lambda y: self.memory_attention.attend(y, memory, mask))
+            y = self.after_memory.enter(x).reshape(len(memory[0]), -1, x.shape[-1])
+            read = self.memory_attention.attend(y, memory, mask)
+            x = self.after_memory.leave(x, read.reshape(x.shape))
         return self.after_feed_forward(x, lambda y: self.down(self.drop(nn.relu(self.up(y)))))
 
 

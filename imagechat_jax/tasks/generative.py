@@ -32,6 +32,7 @@ from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
 
 _TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
 BEAMS_AT_ONCE = 128  # Rows times beams in one batch.
+_PACKED_TURNS, _PACKED_WIDTH = 16, 96  # Below these, packing sources saves a search no time.
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
 
 
@@ -136,6 +137,11 @@ class Generative(DialogueTask):
         if self._sentence_summary():
             examples = examples.beside(self.sentences.contexts(corpus, self.style_texts(corpus)))
         if not replies:
+            # Packed sources are read as one memory, which several devices would have to share.
+            pays = len(corpus) >= _PACKED_TURNS and source.width >= _PACKED_WIDTH
+            if self.config.train.pack and pays and jax.device_count() == 1:
+                packing = Packing({"source": source.lengths}, {"source": source.width}, 4)
+                return Examples(examples.columns, [*examples.packings, packing])
             return examples
         target = Terminated(texts, corpus.reply)
         packing = Packing(
@@ -198,8 +204,12 @@ class Generative(DialogueTask):
         rows = len(source)
         contexts = [self.apply(variables, batch, jnp.ones(rows, bool), method="encode")]
         if search.guidance:
-            blank = {**batch, "source": source[:, :1]}
+            blank = {name: array for name, array in batch.items() if name != "source_slots"}
+            blank["source"] = source[:, :1]
             contexts.append(self.apply(variables, blank, jnp.zeros(rows, bool), method="encode"))
+
+        if "source_slots" in batch:
+            contexts[0] = contexts[0].as_one_row()
 
         def step(state: Any, last: jax.Array, position: jax.Array) -> tuple[jax.Array, Any]:
             caches, said = state

@@ -22,6 +22,8 @@ from imagechat_jax.presets.common import changed
 
 ENCODER = {"model.encoder.width": 8, "model.encoder.feed_forward": 8}
 SHORT = {"train.steps": 4, "train.eval_every": 4, "train.checkpoint_every": 2}
+# Unpacked, so that its dropout, and so its resumed loss, does not depend on how rows are packed.
+RETRIEVAL = {"model.width": 8, "index_replies": 20, "train.pack": False}
 SWEEP = """from imagechat_jax import load_config
 def get_config():
     return load_config("retrieval:smoke")
@@ -37,9 +39,7 @@ def train(name, changes, folder):
 
 
 def dialogue_models(folder, photo):
-    retrieval = train(
-        "retrieval", ENCODER | SHORT | {"model.width": 8, "index_replies": 20}, folder
-    )
+    retrieval = train("retrieval", ENCODER | SHORT | RETRIEVAL, folder)
     shutil.rmtree(retrieval / "checkpoints/retrieval/4")
     generative = train("generative", ENCODER | SHORT, folder)
     shutil.rmtree(generative / "checkpoints")

@@ -1,3 +1,4 @@
+import copy
 import csv
 import json
 import shutil
@@ -85,6 +86,17 @@ def test_a_reply_ignores_its_batch_and_new_inputs_compile_nothing(part, turns, r
     assert len({replies[0] for replies in first}) > size / 2
 
 
+def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
+    def generate(pack):
+        config = copy.deepcopy(part.task.config)
+        config.text.history_tokens, config.train.pack = 128, pack
+        task, some = type(part.task)(config, part.task.assets), turns.take(np.arange(30))
+        assert bool(task.examples_for(some, replies=False).packings) == pack
+        return task.generate(part.variables, some, task.search({"guidance": 0.5}))
+
+    assert generate(True) == generate(False)
+
+
 def test_markers_are_never_written(part, turns):
     bias = part.variables["params"]["word_bias"].copy()
     bias[[PAD, UNKNOWN, NEWLINE]] += 30
@@ -109,8 +121,8 @@ def test_a_ranker_picks_the_sample_that_it_scores_highest(part, judge, turns, tm
 
 
 def test_a_ranker_cannot_judge_even_under_another_name(generator, retriever, imagechat, tmp_path):
-    copy = shutil.copytree(retriever, tmp_path / "copy")
-    flags = [f"--model={generator}", f"--ranker={retriever}", f"--judge={copy}"]
+    twin = shutil.copytree(retriever, tmp_path / "copy")
+    flags = [f"--model={generator}", f"--ranker={retriever}", f"--judge={twin}"]
     assert "cannot judge" in imagechat("evaluate", *flags, status=2)
 
 
