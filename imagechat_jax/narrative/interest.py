@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from imagechat_jax import storage
+from imagechat_jax.data.annotations import things
 from imagechat_jax.data.annotations.simulated_users import OBJECT_QUESTIONS
 from imagechat_jax.features.sights import Sight
 from imagechat_jax.narrative.claims import statement, terms
@@ -47,6 +48,7 @@ def open_question(scene: Scene) -> Question:
                 scene.evidence(asked.question, asked.sight) + 1e-9
             )
             merit += sum(math.log(believed[choice] + 1e-9) for choice in choices)
+            merit += sum(map(things.is_thing, choices))  # A thing points to a part of the photo.
             if len(choices) == _CHOICES and merit > best_merit:
                 best, best_merit = Question(asked.question, choices), merit
     return best or _fallback(scene)
@@ -64,6 +66,8 @@ def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, 
     choices: list[str] = []
     met = set(terms(question))
     for answer, _ in sorted(answers, key=lambda pair: -pair[1]):
+        if question.startswith("Where") and things.theme(answer) in ("people", "animals"):
+            continue
         if not met & terms(answer) and is_decent(question, answer) and statement(question, answer):
             choices.append(answer)
             met |= terms(answer)
