@@ -38,7 +38,10 @@ def main(folder, photo):
     shapes = {}
     for name in json.loads((folder / "hub_names.json").read_text()):
         with torch.device("meta"):
-            model = timm.create_model(name.removeprefix("timm/"))
+            if "32x48d" in name:  # timm lacks this width.
+                model = timm.create_model("resnext101_32x32d", base_width=48)
+            else:
+                model = timm.create_model(name.removeprefix("timm/"))
         shapes[name] = {key: value.shape for key, value in model.state_dict().items()}
     pooled = {name: features.flatten().tolist() for name, features in pooled.items()}
     (folder / "outputs.json").write_text(json.dumps({"pooled": pooled, "shapes": shapes}))

@@ -71,7 +71,7 @@ def trained(folder, name, settings):
     TrainModel.main(
         **(shared | settings | sizes), image_features_dim=512, batchsize=32, validation_max_exs=32
     )
-    return shared
+    return shared | sizes  # Or the agent's defaults would override the stored sizes.
 
 
 def tested(shared, **changes):
