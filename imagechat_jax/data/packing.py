@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import heapq
 import math
+import operator
 from collections.abc import Mapping
 
 import numpy as np
@@ -71,20 +72,21 @@ def _fit(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Puts the longest examples first, each in the emptiest row that has room."""
     shares = (lengths / capacity).sum(axis=1)
-    rows, starts = np.zeros(len(lengths), int), np.zeros_like(lengths)
-    limits, needs = capacity.tolist(), lengths.tolist()
+    # Lists, since this loop sets the loader's pace and NumPy is slow at single numbers.
+    limits, needs, loads = capacity.tolist(), lengths.tolist(), shares.tolist()
+    rows, starts = [0] * len(needs), [[0] * len(limits)] * len(needs)
     heap = [(0.0, row, [0] * len(limits)) for row in range(count)]
     for example in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].tolist():
         too_full = []
         while heap:
             load, row, used = entry = heapq.heappop(heap)
-            after = [a + b for a, b in zip(used, needs[example], strict=True)]
-            if all(a <= b for a, b in zip(after, limits, strict=True)):
+            after = list(map(operator.add, used, needs[example]))
+            if all(map(operator.le, after, limits)):
                 break
             too_full.append(entry)
         else:
             return None
         rows[example], starts[example] = row, used
-        for entry in (*too_full, (load + shares[example], row, after)):
+        for entry in (*too_full, (load + loads[example], row, after)):
             heapq.heappush(heap, entry)
-    return rows, starts
+    return np.array(rows, int), np.array(starts, int).reshape(lengths.shape)

@@ -32,6 +32,7 @@ from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
 
 _TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
 BEAMS_AT_ONCE = 128  # Rows times beams in one batch.
+_PER_ROW = 7  # Image-Chat's sources average 15 of the 128 places in a row.
 _PACKED_TURNS, _PACKED_WIDTH = 16, 96  # Below these, packing sources saves a search no time.
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
 
@@ -140,7 +141,7 @@ class Generative(DialogueTask):
             # Packed sources are read as one memory, which several devices would have to share.
             pays = len(corpus) >= _PACKED_TURNS and source.width >= _PACKED_WIDTH
             if self.config.train.pack and pays and jax.device_count() == 1:
-                packing = Packing({"source": source.lengths}, {"source": source.width}, 4)
+                packing = Packing({"source": source.lengths}, {"source": source.width}, _PER_ROW)
                 return Examples(examples.columns, [*examples.packings, packing])
             return examples
         target = Terminated(texts, corpus.reply)
