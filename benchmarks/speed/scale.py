@@ -23,7 +23,7 @@ import numpy as np
 import ours
 import report
 
-from imagechat_jax import sharding, storage
+from imagechat_jax import allocator, sharding, storage
 from imagechat_jax.data import builders, candidates  # noqa: F401  Loading TFDS is not the work.
 from imagechat_jax.tasks.dialogue import Photos, Turns
 from imagechat_jax.training.batches import Plan, batches
@@ -36,6 +36,7 @@ LOADED = 100_000  # Examples in one timing of the loader.
 
 def prepare_and_load(folder):
     """Runs in a process of its own, from an empty cache."""
+    allocator.reuse_freed_memory()  # As the commands do, and it bears on the peak.
     os.environ[storage.CACHE_VARIABLE] = str(folder / "cache")
     start = time.perf_counter()
     task = ours.paper_task("retrieval", folder)

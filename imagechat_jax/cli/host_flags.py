@@ -43,12 +43,13 @@ def on_all_hosts(run: Run) -> Run:
     @functools.wraps(run)
     def joined(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         options = _options(values)
-        if not values.distributed:
-            return run(arguments, values)
         import jax
 
-        from imagechat_jax import sharding
+        from imagechat_jax import allocator, sharding
 
+        if not values.distributed:
+            allocator.reuse_freed_memory()
+            return run(arguments, values)
         # JAX's own handler would swallow SIGTERM. The trainer has one that saves and exits.
         jax.config.update("jax_enable_preemption_service", False)
         try:
