@@ -1,8 +1,9 @@
-"""Our side of each row. A row returns its timing, and the job that gives the peer the same work."""
+"""Our side of each row. A row returns its work, and the job that gives the peer the same."""
 
 import dataclasses
 import os
 import tempfile
+from collections.abc import Callable, Sequence
 from unittest import mock
 
 import flops
@@ -35,21 +36,21 @@ jax.monitoring.register_event_time_span_listener(_note_compiling)
 
 
 @dataclasses.dataclass(frozen=True)
-class Result:
-    timing: dict
+class Work:
+    run: Callable[[int], object]  # Takes the call's number.
     items: int  # In one call.
     flops: float  # Of the median call.
     job: dict
-    output: np.ndarray | None = None  # What the peer must arrive at too.
+    outputs: Sequence = ()  # Each call adds what the peer must arrive at too.
 
 
-def matrix_rate(size, dtype):
-    """Returns the best rate of a square product, in FLOP/s over all devices."""
+def matrix(size, dtype):
+    """A square product on each device."""
     mesh = sharding.make_mesh()
     left = jnp.ones((size * mesh.size, size), dtype, device=sharding.by_rows(mesh))
     right, product = jnp.ones((size, size), dtype), jax.jit(jnp.matmul)
-    took = timing.measure(lambda _: product(left, right).block_until_ready(), 7)
-    return 2 * size**3 * mesh.size / min(took["each"])
+    count = 2 * size**3 * mesh.size
+    return Work(lambda _: product(left, right).block_until_ready(), 1, count, {"size": size})
 
 
 def paper_task(name, source, dtype="float32"):
@@ -100,7 +101,7 @@ def _lengths(examples, rows, *columns):
 
 
 def _training(task, repeats, count_flops):
-    """Times the trainer's loader and step together, as the training loop calls them."""
+    """The trainer's loader and step together, as the training loop calls them."""
     turns = training_turns(task)
     examples, mesh = task.examples_for(turns), sharding.make_mesh()
     plan = Plan.of(task.config, len(examples))
@@ -118,7 +119,7 @@ def _training(task, repeats, count_flops):
     rows = [plan.rows(number) for number in range(1 + repeats)]
     counts = [count_flops(examples, batch) for batch in rows[1:]]
     job = _dialogue_job(task, turns.corpus, rows)
-    return Result(timing.measure(work, repeats), plan.batch_size, np.median(counts), job)
+    return Work(work, plan.batch_size, np.median(counts), job)
 
 
 def retrieval(arguments, repeats, dtype="float32"):
@@ -150,14 +151,17 @@ def beam(arguments, repeats, dtype="float32"):
     search = task.search({"max_length": BEAM_STEPS, "min_length": BEAM_STEPS - 1})
     plan = Plan(len(examples), BEAM_CONTEXTS, 1 + repeats, seed=0)
     rows = [plan.rows(number) for number in range(plan.steps)]
-    took = timing.measure(lambda n: task.generate(variables, turns.take(rows[n]), search), repeats)
+
+    def work(number):
+        task.generate(variables, turns.take(rows[number]), search)
+
     sources = [_lengths(examples, batch, "source")[0] for batch in rows[1:]]
     counts = [
         flops.beam_search(task.config.model, words, lengths, search.options.width, BEAM_STEPS)
         for lengths in sources
     ]
     job = {**_dialogue_job(task, turns.corpus, rows), "search": dataclasses.asdict(search.options)}
-    return Result(took, BEAM_CONTEXTS, np.median(counts), job)
+    return Work(work, BEAM_CONTEXTS, np.median(counts), job)
 
 
 def resnet(arguments, repeats):
@@ -175,8 +179,8 @@ def resnet(arguments, repeats):
         ):
             found.append(np.array(photos.extract(backbone, paths).arrays["pooled"]))
 
-    took, job = timing.measure(work, repeats), {"name": RESNET, "paths": list(map(str, paths))}
-    return Result(took, len(paths), len(paths) * flops.RESNET_50, job, found[-1])
+    job = {"name": RESNET, "paths": list(map(str, paths))}
+    return Work(work, len(paths), len(paths) * flops.RESNET_50, job, found)
 
 
 def search(arguments, repeats):
@@ -191,5 +195,4 @@ def search(arguments, repeats):
         places = index.search(queries[number], turn=2)
         found.append([next(places) for _ in range(10)])
 
-    job = {"shape": INDEX_SHAPE}
-    return Result(timing.measure(work, repeats), 1, 2 * vectors.size, job, np.array(found))
+    return Work(work, 1, 2 * vectors.size, {"shape": INDEX_SHAPE}, found)

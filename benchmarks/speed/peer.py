@@ -1,5 +1,10 @@
-"""The peers' side of each row: `python peer.py ROW FOLDER` does FOLDER/job.json."""
+"""The peers' side of each row: `python peer.py ROW FOLDER` sets up FOLDER/job.json.
 
+It then reads a call's number from each line of its input, and answers with a line of JSON.
+A row returns a function of that number, whose result, if any, must equal ours.
+"""
+
+import contextlib
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,20 +17,13 @@ import torch
 RESNET_BATCH = 8
 
 
-def finished(work, job):
-    """Times `work`, waiting for the GPU if there is one."""
-
-    def call(number):
-        work(number)
-        if job["device"] == "cuda":
-            torch.cuda.synchronize()
-
-    return timing.measure(call, job["repeats"])
-
-
 def matrix(job):
     square = torch.ones(job["size"], job["size"], device=job["device"])
-    return finished(lambda _: square @ square, job), None
+
+    def work(_):
+        torch.matmul(square, square)
+
+    return work
 
 
 def parlai_options(owner, job, **changes):
@@ -84,7 +82,7 @@ def retrieval(job):
         model(photos, styles, histories, replies, batchsize=len(turns))[0].backward()
         optimizer.step()
 
-    return finished(work, job), None
+    return work
 
 
 def generator_and_batches(job, **changes):
@@ -120,7 +118,7 @@ def generative(job):
         agent._local_metrics.clear()
         agent.train_step(batches[number])
 
-    return finished(work, job), None
+    return work
 
 
 def beam(job):
@@ -137,9 +135,10 @@ def beam(job):
     @torch.no_grad()
     def work(number):
         found, _ = agent._generate(batches[number], search["width"], search["max_length"])
-        return [agent._v2t(tokens) for tokens, *_ in found]
+        for tokens, *_ in found:
+            agent._v2t(tokens)
 
-    return finished(work, job), None
+    return work
 
 
 def resnet(job):
@@ -150,7 +149,7 @@ def resnet(job):
     model = transformers.ResNetModel.from_pretrained(job["name"]).eval()
     model = model.to(job["device"], memory_format=torch.channels_last)
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).to(job["device"])
-    size, found = RESNET_BATCH if job["device"] == "cpu" else len(job["paths"]), []
+    size = RESNET_BATCH if job["device"] == "cpu" else len(job["paths"])
 
     def decode(path):
         image = Image.open(path).convert("RGB")
@@ -161,15 +160,16 @@ def resnet(job):
 
     @torch.inference_mode()
     def work(_):
-        found.clear()
+        found = []
         with ThreadPoolExecutor(2) as pool:
             images = [pool.submit(decode, path) for path in job["paths"]]
             for start in range(0, len(images), size):
                 pixels = np.stack([image.result() for image in images[start : start + size]])
                 x = (torch.from_numpy(pixels).to(job["device"]) / 255 - mean) / deviation
                 found.extend(model(x.permute(0, 3, 1, 2)).pooler_output.flatten(1).cpu().numpy())
+        return np.array(found)
 
-    return finished(work, job), np.array(found)
+    return work
 
 
 def search(job):
@@ -178,19 +178,31 @@ def search(job):
     random = np.random.default_rng(0)
     index = faiss.IndexFlatIP(job["shape"][1])
     index.add(random.random(job["shape"], np.float32))
-    queries, found = random.random((1 + job["repeats"], index.d), np.float32) - 0.5, []
-    took = finished(lambda n: found.append(index.search(queries[n, None], 10)[1][0]), job)
-    return took, np.array(found)
+    queries = random.random((1 + job["repeats"], index.d), np.float32) - 0.5
+    return lambda number: index.search(queries[number, None], 10)[1][0]
 
 
 ROWS = {row.__name__: row for row in (matrix, retrieval, generative, beam, resnet, search)}
 
+
+def serve(row, folder, answers):
+    job = {**json.loads(Path(folder, "job.json").read_text()), "folder": folder}
+    work, outputs = ROWS[row](job), []
+
+    def finish(number):
+        outputs.append(work(number))
+        if job["device"] == "cuda":
+            torch.cuda.synchronize()
+
+    for line in sys.stdin:
+        took = timing.call(finish, int(line))
+        print(json.dumps({**took, "output": np.asarray(outputs.pop()).tolist()}), file=answers)
+        answers.flush()
+
+
 if __name__ == "__main__":
-    row, folder = sys.argv[1], Path(sys.argv[2])
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
-    took, output = ROWS[row](
-        {**json.loads((folder / "job.json").read_text()), "folder": str(folder)}
-    )
-    result = {"timing": took, "output": None if output is None else output.tolist()}
-    (folder / "result.json").write_text(json.dumps(result))
+    answers = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):  # ParlAI prints.
+        serve(*sys.argv[1:], answers)

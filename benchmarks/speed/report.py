@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import jax
+import numpy as np
 
 # Each row's work, unit, peer, and the ratio aimed at.
 ROWS = {
@@ -76,10 +77,11 @@ def _float32_row(name, row, rate):
     if "peer" not in row:
         return cells
     ratio = row["peer"]["seconds"] / row["ours"]["seconds"]
+    low, high = np.percentile(np.divide(row["peer"]["each"], row["ours"]["each"]), [25, 75])
     return cells | {
         "Peer": f"{peer}: {_speed(row, 'peer')}",
         "Peer's share": _share(row, "peer", rate),
-        "Ratio": f"**{ratio:.2f}x**",
+        "Ratio": f"**{ratio:.2f}x** ({low:.2f} to {high:.2f})",
         "Target": f"{target}x, {'met' if ratio >= target else 'missed'}",
     }
 

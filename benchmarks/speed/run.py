@@ -1,4 +1,4 @@
-"""Times this package and its peers on the same work, one after the other.
+"""Times this package and its peers on the same work, taking turns.
 
     python benchmarks/speed/run.py --peer_python PYTHON --data IMAGE_CHAT [ROW ...]
     python benchmarks/speed/run.py --gpu --bfloat16 --data IMAGE_CHAT
@@ -8,6 +8,8 @@ are printed, and written to OUT/speed.md beside OUT/speed.json. See docs/perform
 """
 
 import argparse
+import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -19,49 +21,77 @@ import jax
 import numpy as np
 import ours
 import report
+import timing
 
+from imagechat_jax import allocator
 from imagechat_jax.errors import UserError
 
 # Timed calls after the warm-up. ParlAI's retrieval step is by far the longest.
-REPEATS = {"retrieval": 3, "generative": 9, "beam": 5, "resnet": 3, "search": 25}
+REPEATS = {"retrieval": 5, "generative": 40, "beam": 20, "resnet": 15, "search": 50}
 HAVE_BFLOAT16 = ("retrieval", "generative", "beam")
 
 
-def ask_peer(arguments, row, job):
+@contextlib.contextmanager
+def peer_side(arguments, row, job, outputs):
+    """Starts the peer, and yields a function that has it make one timed call."""
+    command = [arguments.peer_python, Path(__file__).with_name("peer.py"), row]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as folder:
         job = {**job, "device": "cuda" if arguments.gpu else "cpu"}
         Path(folder, "job.json").write_text(json.dumps(job))
-        command = [arguments.peer_python, Path(__file__).with_name("peer.py"), row, folder]
-        if subprocess.run(command, stdout=sys.stderr).returncode:
-            raise SystemExit(f"The peer failed on {row}. docs/performance.md says what it needs.")
-        return json.loads(Path(folder, "result.json").read_text())
+        with subprocess.Popen([*command, folder], **pipes) as peer:
+
+            def call(number):
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(peer.stdin.fileno(), b"%d\n" % number)
+                if not (answer := peer.stdout.readline()):
+                    sys.exit(f"The peer failed on {row}. docs/performance.md says what it needs.")
+                took = json.loads(answer)
+                outputs.append(took.pop("output"))
+                return took
+
+            yield call
+
+
+def side_by_side(arguments, row, work, repeats):
+    """Returns the timing of `ours`, and of `peer` if there is one."""
+    if not arguments.peer_python:
+        return {"ours": alone(work, repeats)}
+    call, theirs = functools.partial(timing.call, work.run), []
+    with peer_side(arguments, row, {**work.job, "repeats": repeats}, theirs) as peer:
+        # The peer goes first, so that its start-up is over before we are timed.
+        took = timing.in_turns({"peer": peer, "ours": call}, repeats)
+    if work.outputs:
+        message = f"The two sides of {row} disagree."
+        np.testing.assert_allclose(work.outputs, theirs, 0, 1e-2, err_msg=message)
+    return took
+
+
+def alone(work, repeats):
+    return timing.in_turns({"ours": functools.partial(timing.call, work.run)}, repeats)["ours"]
 
 
 def matrix_rates(arguments):
-    size = 8192 if arguments.gpu else 2048
-    rates = {"float32": ours.matrix_rate(size, "float32")}
-    if arguments.peer_python:
-        took = ask_peer(arguments, "matrix", {"size": size, "repeats": 7})["timing"]
-        rates["float32_peer"] = 2 * size**3 / min(took["each"])
+    """Returns the best rates of a square product, in FLOP/s."""
+    size, repeats = 8192 if arguments.gpu else 2048, 15
+    work = ours.matrix(size, "float32")
+    took = side_by_side(arguments, "matrix", work, repeats)
+    rates = {"float32": work.flops / min(took["ours"]["each"])}
+    if "peer" in took:
+        rates["float32_peer"] = 2 * size**3 / min(took["peer"]["each"])
     if arguments.bfloat16:
-        rates["bfloat16"] = ours.matrix_rate(size, "bfloat16")
+        rates["bfloat16"] = work.flops / min(alone(ours.matrix(size, "bfloat16"), repeats)["each"])
     return rates
 
 
 def time_row(arguments, row):
     repeats = arguments.repeats or REPEATS[row]
-    result = getattr(ours, row)(arguments, repeats)
-    found = {"items": result.items, "flops": result.flops, "ours": result.timing}
-    if arguments.peer_python:
-        peer = ask_peer(arguments, row, {**result.job, "repeats": repeats})
-        found["peer"] = peer["timing"]
-        if result.output is not None:
-            message = f"The two sides of {row} disagree."
-            np.testing.assert_allclose(result.output, peer["output"], 0, 1e-2, err_msg=message)
+    work = getattr(ours, row)(arguments, repeats)
+    took = side_by_side(arguments, row, work, repeats)
     if arguments.bfloat16 and row in HAVE_BFLOAT16:
         with jax.default_matmul_precision(None):
-            found["bfloat16"] = getattr(ours, row)(arguments, repeats, "bfloat16").timing
-    return found
+            took["bfloat16"] = alone(getattr(ours, row)(arguments, repeats, "bfloat16"), repeats)
+    return {"items": work.items, "flops": work.flops, **took}
 
 
 def parse_arguments():
@@ -89,7 +119,8 @@ def main():
     jax.config.update("jax_default_matmul_precision", "highest")  # Not TF32, on a GPU.
     if not arguments.gpu:
         jax.config.update("jax_platforms", "cpu")
-    elif jax.default_backend() != "gpu":
+    allocator.reuse_freed_memory()  # As the commands do.
+    if arguments.gpu and jax.default_backend() != "gpu":
         raise SystemExit("JAX finds no GPU. Install jax[cuda12], and unset JAX_PLATFORMS.")
     results = {"machine": report.machine(), "matrix_rates": matrix_rates(arguments), "rows": {}}
     for row in arguments.rows:

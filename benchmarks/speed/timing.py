@@ -3,29 +3,41 @@
 import statistics
 import time
 
+_REST_SECONDS = 0.2  # A side's threads spin for a while after its call.
+
 # The spans in which JAX traced or compiled, as (start, end). They may nest.
 compiling = []
 
 
-def measure(work, repeats):
-    """Calls `work(0)` to warm up, then `work(1)` and so on. Each call must finish its work.
+def call(work, number):
+    """Times `work(number)`, which must finish its work. Time spent compiling is given apart."""
+    compiling.clear()
+    wall, cpu = time.perf_counter(), time.process_time()
+    work(number)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return {"wall": wall - _covered(compiling), "cpu": cpu, "compiling": _covered(compiling)}
 
-    Time spent compiling is taken out of whichever call it fell in, and is given as a total.
+
+def in_turns(sides, repeats):
+    """Gives each side call 0 to warm up, then each call 1, and so on. A side returns a `call`.
+
+    A shared machine's speed drifts within seconds, and this way all sides meet the same drift.
     """
-    walls, cpus, compiled = [], [], 0.0
+    calls = {name: [] for name in sides}
     for number in range(1 + repeats):
-        compiling.clear()
-        wall, cpu = time.perf_counter(), time.process_time()
-        work(number)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        walls.append(wall - _covered(compiling))
-        cpus.append(cpu)
-        compiled += _covered(compiling)
+        for name, side in sides.items():
+            time.sleep(_REST_SECONDS)
+            calls[name].append(side(number))
+    return {name: _summary(made) for name, made in calls.items()}
+
+
+def _summary(calls):
+    walls = [made["wall"] for made in calls[1:]]
     return {
-        "seconds": statistics.median(walls[1:]),
-        "each": walls[1:],
-        "cpu_seconds": statistics.median(cpus[1:]),
-        "compile_seconds": compiled,
+        "seconds": statistics.median(walls),
+        "each": walls,
+        "cpu_seconds": statistics.median(made["cpu"] for made in calls[1:]),
+        "compile_seconds": sum(made["compiling"] for made in calls),
     }
 
 
