@@ -19,8 +19,11 @@ from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.errors import PhotoError
 from imagechat_jax.features import backbones, precision
 from imagechat_jax.features.store import RowStore
+from imagechat_jax.models.resnet import ResNet
 
 _CHUNK = 256  # An interruption loses at most about this many photos' work.
+# JAX 0.10's default convolutions leave cores idle, which costs a ResNet a tenth of its speed.
+_HAS_SLOW_CONVOLUTIONS = jax.__version_info__ < (0, 11)
 
 _log = logging.getLogger(__name__)
 
@@ -102,9 +105,13 @@ def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:
 @functools.lru_cache(maxsize=8)
 def _forward(module: nn.Module, outputs: tuple[str, ...], mesh: Mesh) -> Callable[..., Any]:
     """Every host gets every row's features, and learns whether its photo could be read."""
+    options = {}
+    if isinstance(module, ResNet) and jax.default_backend() == "cpu" and _HAS_SLOW_CONVOLUTIONS:
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""  # Eigen's kernels instead.
     return jax.jit(
         lambda variables, pixels, ok: (backbones.run(module, outputs, variables, pixels), ok),
         out_shardings=sharding.replicated(mesh),
+        compiler_options=options,
     )
 
 
