@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -138,11 +138,6 @@ class Generative(DialogueTask):
         if self._sentence_summary():
             examples = examples.beside(self.sentences.contexts(corpus, self.style_texts(corpus)))
         if not replies:
-            # Packed sources are read as one memory, which several devices would have to share.
-            pays = len(corpus) >= _PACKED_TURNS and source.width >= _PACKED_WIDTH
-            if self.config.train.pack and pays and jax.device_count() == 1:
-                packing = Packing({"source": source.lengths}, {"source": source.width}, _PER_ROW)
-                return Examples(examples.columns, [*examples.packings, packing])
             return examples
         target = Terminated(texts, corpus.reply)
         packing = Packing(
@@ -190,7 +185,7 @@ class Generative(DialogueTask):
 
     def generate(self, variables: Variables, turns: Turns, search: Search) -> list[list[str]]:
         """Returns each turn's distinct replies, best first."""
-        examples = self.examples_for(turns, replies=False)
+        examples = self._packed_for_search(self.examples_for(turns, replies=False))
         size = max(1, BEAMS_AT_ONCE // search.options.width)
         found = predict(self._decode, variables, examples, size, (search,), "Generating")
         return [
@@ -199,6 +194,15 @@ class Generative(DialogueTask):
                 found.tokens, found.scores > decoding.NO_HYPOTHESIS, strict=True
             )
         ]
+
+    def _packed_for_search(self, examples: Examples) -> Examples:
+        source = cast(Joined, examples.columns["source"])
+        pays = len(source) >= _PACKED_TURNS and source.width >= _PACKED_WIDTH
+        # Packed sources are read as one memory, which several devices would have to share.
+        if not (self.config.train.pack and pays and jax.device_count() == 1):
+            return examples
+        packing = Packing({"source": source.lengths}, {"source": source.width}, _PER_ROW)
+        return examples.beside(Examples({}, [packing]))
 
     def _decode(self, variables: Variables, batch: Batch, search: Search) -> decoding.Hypotheses:
         source, options = batch["source"], search.options

@@ -70,8 +70,6 @@ def _batch(task: Task, size: int, mesh: Mesh, replies: bool = True) -> Any:
         examples = task.examples_for(stand_ins.turns(task, size), replies)
         rows = np.random.RandomState(0).permutation(len(examples))[:size]
         batch = examples.host_batch(rows, size, mesh)
-        if not replies:  # On several devices a search does not pack its sources.
-            batch.pop("source_slots", None)
     else:
         batch = task.blank_batch(sharding.round_up(size, mesh.size))
     return jax.eval_shape(lambda arrays: arrays, batch)

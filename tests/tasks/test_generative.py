@@ -91,7 +91,8 @@ def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
         config = copy.deepcopy(part.task.config)
         config.text.history_tokens, config.train.pack = 128, pack
         task, some = type(part.task)(config, part.task.assets), turns.take(np.arange(30))
-        assert bool(task.examples_for(some, replies=False).packings) == pack
+        examples = task.examples_for(some, replies=False)
+        assert bool(task._packed_for_search(examples).packings) == pack
         return task.generate(part.variables, some, task.search({"guidance": 0.5}))
 
     assert generate(True) == generate(False)
