@@ -2,6 +2,9 @@
 
 import importlib.util
 import json
+import os
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -14,6 +17,7 @@ from imagechat_jax.training import compilation, stand_ins, topologies
 
 HAS_LIBTPU = bool(importlib.util.find_spec("libtpu"))
 needs_libtpu = pytest.mark.skipif(not HAS_LIBTPU, reason="needs the TPU compiler, libtpu")
+without_libtpu = pytest.mark.skipif(HAS_LIBTPU, reason="the TPU compiler checks the same")
 
 BAG_OF_WORDS = {"inputs.history": False, "inputs.photo": False}
 CONFIGS = (
@@ -61,22 +65,29 @@ def test_stand_in_networks_have_the_real_ones_sizes(smoke, backbone, count):
 @needs_libtpu
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_step_and_search_compiles_for_a_v5e_8(name):
-    _check_report(name, devices=8)
+    _check_report(name)
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(HAS_LIBTPU, reason="the TPU compiler checks the same")
+@without_libtpu
 @pytest.mark.parametrize("name", CONFIGS)
-def test_without_libtpu_they_still_compile_ahead_of_time_for_a_cpu(name, monkeypatch):
-    monkeypatch.setattr(topologies, "devices", lambda _: jax.devices("cpu")[:1])
-    _check_report(name, devices=1)
+def test_without_libtpu_they_still_compile_for_8_virtual_cpus(name):
+    _on_virtual_cpus(8, _check_report, name)
 
 
-def _check_report(name, devices):
+def _on_virtual_cpus(count, check, *arguments):
+    """A process's device count is fixed when it starts, so the check runs in a new one."""
+    env = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
+    command = [sys.executable, __file__, check.__name__, *arguments]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def _check_report(name):
     result = compilation.report(presets.load(name), "v5e-8", 1000)
     parts = presets.parts(presets.load(name))
     searches = {f"{part} search" for part in parts.keys() & {"generative", "questions"}}
-    assert result["devices"] == devices
+    assert result["devices"] == 8
     assert result["programs"].keys() >= {f"{part} step" for part in parts} | searches
     assert 0 < result["bytes_per_device"] < 2**30 and result["flops"] > 0
 
@@ -94,18 +105,31 @@ def test_the_command_needs_no_data(job):
 @pytest.mark.slow
 @needs_libtpu
 def test_memory_follows_the_sharding_on_a_slice_of_several_hosts():
+    _check_sharded_memory()
+    with pytest.raises(UserError, match="does not fit on a v5e-16"):
+        _bag_of_words_report("data", 3_000_000)
+
+
+@pytest.mark.slow
+@without_libtpu
+def test_without_libtpu_memory_follows_the_sharding_on_16_virtual_cpus():
+    _on_virtual_cpus(16, _check_sharded_memory)
+
+
+def _bag_of_words_report(sharding, words):
+    config = changed(presets.load("retrieval:small"), {**BAG_OF_WORDS, "train.sharding": sharding})
+    return compilation.report(config, "v5e-16", words)
+
+
+def _check_sharded_memory():
     words, width = 100_000, 512
-
-    def report(sharding, words=words):
-        config = changed(
-            presets.load("retrieval:small"), {**BAG_OF_WORDS, "train.sharding": sharding}
-        )
-        return compilation.report(config, "v5e-16", words)
-
-    copied, split = report("data"), report("full")
+    copied, split = (_bag_of_words_report(sharding, words) for sharding in ("data", "full"))
     state = 3 * 4 * words * width  # The word table and Adam's two moments, in float32.
     assert copied["devices"] == 16 and state < copied["bytes_per_device"] < 2 * state
     assert state / 16 < split["bytes_per_device"] < state / 2
     assert split["flops"] > 3 * 2 * 500 * 500 * width  # The score matrix and its two gradients.
-    with pytest.raises(UserError, match="does not fit on a v5e-16"):
-        report("data", 3_000_000)
+
+
+if __name__ == "__main__":
+    topologies.devices = lambda _: jax.devices()
+    globals()[sys.argv[1]](*sys.argv[2:])
