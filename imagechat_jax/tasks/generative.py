@@ -1,6 +1,7 @@
 """Writing the next reply: TransResNet-GEN."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any, Self, cast
@@ -35,6 +36,8 @@ BEAMS_AT_ONCE = 128  # Rows times beams in one batch.
 _PER_ROW = 7  # Image-Chat's sources average 15 of the 128 places in a row.
 _PACKED_TURNS, _PACKED_WIDTH = 16, 96  # Below these, packing sources saves a search no time.
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,6 +180,8 @@ class Generative(DialogueTask):
         options = decoding.Options(**settings)
         if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
+        if options.method != "sample" and {"top_k", "top_p"} & set(changes or ()):
+            _log.warning("top_k and top_p shape samples alone. Add --decoding.method=sample.")
         if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
             raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
         if not 0 <= penalty < math.inf or not 0 <= seed < 2**31:

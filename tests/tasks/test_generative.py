@@ -98,6 +98,12 @@ def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
     assert generate(True) == generate(False)
 
 
+@pytest.mark.parametrize("method", ["beam", "sample"])
+def test_a_sampling_option_without_sampling_is_pointed_out(part, caplog, method):
+    part.task.search({"method": method, "top_p": 0.9})
+    assert ("--decoding.method=sample" in caplog.text) == (method == "beam")
+
+
 def test_markers_are_never_written(part, turns):
     bias = part.variables["params"]["word_bias"].copy()
     bias[[PAD, UNKNOWN, NEWLINE]] += 30
