@@ -11,6 +11,7 @@ import itertools
 import multiprocessing
 import os
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -82,7 +83,10 @@ def main():
     arguments = parser.parse_args()
     if arguments.dialogues < 1000:
         parser.error("--dialogues must be 1000 or more")
-    small, full = sizes = [measure(arguments.dialogues // part) for part in (10, 1)]
+    # The short run comes twice, so that a drift in the machine's speed does not pass for growth.
+    before, full, after = (measure(arguments.dialogues // part) for part in (10, 1, 10))
+    small = {name: statistics.mean([before[name], after[name]]) for name in before}
+    sizes = [small, full]
     growth = full["preparation_seconds"] / small["preparation_seconds"]
     targets = {
         f"Preparation grows {growth:.1f}x, at most {MAX_GROWTH}x": growth <= MAX_GROWTH,
