@@ -106,7 +106,9 @@ def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:
 def _forward(module: nn.Module, outputs: tuple[str, ...], mesh: Mesh) -> Callable[..., Any]:
     """Every host gets every row's features, and learns whether its photo could be read."""
     options = {}
-    if isinstance(module, ResNet) and jax.default_backend() == "cpu" and _HAS_SLOW_CONVOLUTIONS:
+    # Not with a photo's own statistics, whose rounding error Eigen makes four times larger.
+    is_plain_resnet = isinstance(module, ResNet) and not module.own_statistics
+    if is_plain_resnet and jax.default_backend() == "cpu" and _HAS_SLOW_CONVOLUTIONS:
         options["xla_cpu_experimental_ynn_fusion_type"] = ""  # Eigen's kernels instead.
     return jax.jit(
         lambda variables, pixels, ok: (backbones.run(module, outputs, variables, pixels), ok),
