@@ -56,6 +56,8 @@ for_each_instance() {
 on_worker() {
   local host
   host=$(instances | sed -n "$(($1 + 1))p")
+  # A dry run cannot list a slice's hosts.
+  if is_dry && (($1 < ${HOSTS:-0})); then host=$NAME-HOST-$1; fi
   [[ -n $host ]] || die "$NAME has no worker $1."
   ssh_to "$host" "$2"
 }

@@ -50,6 +50,7 @@ def test_a_dry_run_prints_commands_and_runs_none(cloud, kind, awkward):
     pod = cloud(kind, "DELETE_AT_END=yes")
     for action in ("create", "setup", "status", "logs", "stop", "delete"):
         assert pod(action, dry=True).startswith("gcloud compute ")
+    assert "ssh" in pod("logs", str(pod.workers - 1), dry=True)
     for action in ("run", "watch"):
         words = shlex.split(pod(action, *TRAIN, *awkward, dry=True))
         (command,) = (word for word in words if "worker.sh start" in word)
