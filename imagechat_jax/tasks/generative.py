@@ -180,8 +180,9 @@ class Generative(DialogueTask):
         options = decoding.Options(**settings)
         if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
-        if options.method != "sample" and {"top_k", "top_p"} & set(changes or ()):
-            _log.warning("top_k and top_p shape samples alone. Add --decoding.method=sample.")
+        asked = {**self.config.decoding, **(changes or {})}  # Not the ranker's own top_k.
+        if options.method != "sample" and (asked["top_k"] or asked["top_p"] < 1):
+            _log.warning("top_k and top_p shape samples alone. Set decoding.method to sample.")
         if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
             raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
         if not 0 <= penalty < math.inf or not 0 <= seed < 2**31:

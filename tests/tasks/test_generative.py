@@ -98,10 +98,21 @@ def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
     assert generate(True) == generate(False)
 
 
-@pytest.mark.parametrize("method", ["beam", "sample"])
-def test_a_sampling_option_without_sampling_is_pointed_out(part, caplog, method):
-    part.task.search({"method": method, "top_p": 0.9})
-    assert ("--decoding.method=sample" in caplog.text) == (method == "beam")
+@pytest.mark.parametrize(
+    ("stored", "changes", "ranked", "warns"),
+    [
+        ({}, {"top_p": 0.9}, False, True),
+        ({"top_k": 5}, {}, False, True),
+        ({"top_k": 5}, {"top_k": 0}, False, False),
+        ({}, {"method": "sample", "top_p": 0.9}, False, False),
+        ({}, {"method": "beam"}, True, False),
+    ],
+)
+def test_a_sampling_option_without_sampling_warns(part, caplog, stored, changes, ranked, warns):
+    config = copy.deepcopy(part.task.config)
+    config.decoding.update(stored)
+    type(part.task)(config, part.task.assets).search(changes, ranked)
+    assert ("shape samples alone" in caplog.text) == warns
 
 
 def test_markers_are_never_written(part, turns):
