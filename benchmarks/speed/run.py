@@ -12,6 +12,7 @@ import contextlib
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -107,6 +108,8 @@ def parse_arguments():
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(REPEATS):
         parser.error(f"there is no row {unknown.pop()}")
+    if arguments.peer_python and not shutil.which(arguments.peer_python):
+        parser.error(f"--peer_python: there is no program {arguments.peer_python}")
     if arguments.repeats < 0:
         parser.error("--repeats cannot be negative")
     return arguments
