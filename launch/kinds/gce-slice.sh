@@ -68,3 +68,11 @@ instances() {
   members 'instance.basename()' | sort || return
   if is_dry; then echo "$NAME-EACH-HOST"; fi
 }
+
+instance_of_worker() {
+  local host
+  host=$(instances | sed -n "$(($1 + 1))p") || return
+  # A dry run cannot list the hosts.
+  if is_dry && (($1 < HOSTS)); then host=$NAME-HOST-$1; fi
+  echo "$host"
+}

@@ -37,6 +37,8 @@ machine_state() {
 
 instances() { echo "$NAME"; }
 
+instance_of_worker() { [[ $1 != 0 ]] || echo "$NAME"; }
+
 ssh_to() { compute ssh "$1" "--zone=$ZONE" "$KEEP_ALIVE" "--command=$2"; }
 
 scp_to() { compute scp "$2" "$1:" "--zone=$ZONE"; }
@@ -55,9 +57,7 @@ for_each_instance() {
 
 on_worker() {
   local host
-  host=$(instances | sed -n "$(($1 + 1))p")
-  # A dry run cannot list a slice's hosts.
-  if is_dry && (($1 < ${HOSTS:-0})); then host=$NAME-HOST-$1; fi
+  host=$(instance_of_worker "$1")
   [[ -n $host ]] || die "$NAME has no worker $1."
   ssh_to "$host" "$2"
 }

@@ -59,6 +59,10 @@ def test_a_dry_run_prints_commands_and_runs_none(cloud, kind, awkward):
     assert not pod.calls()
 
 
+def test_a_dry_run_names_a_single_instance_whatever_hosts_says(cloud):
+    assert "ssh pod " in cloud("gce", "HOSTS=4")("logs", dry=True)
+
+
 @pytest.mark.slow
 def test_a_job_starts_once_and_can_be_followed_and_stopped(cloud):
     pod = cloud()
