@@ -21,6 +21,8 @@ _HOMES = {
     "evaluate": "api",
     "index": "api",
     "load_config": "api",
+    "lookup": "registry",
+    "register": "registry",
     "to_statement": "text.statements",
     "train": "api",
     "validate": "data.validation",

@@ -101,7 +101,7 @@ def untrained(smoke):
 
     def make(name, changes=()):
         config, random = smoke(name, changes), np.random.RandomState(0)
-        task = tasks.task_class(config.task).prepare(config, None, {})
+        task = tasks.task_class(config.task).prepare(config, None)
 
         def draw(path, leaf):
             mean = path[-1].key in ("scale", "var")

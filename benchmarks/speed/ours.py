@@ -57,7 +57,7 @@ def paper_task(name, source, dtype="float32"):
     """Returns a task that takes photo features, but has no backbone to make them."""
     changes = {"data.source": str(source), "train.dtype": dtype, "inputs.photo": False}
     config = changed(presets.load(f"{name}:paper"), changes)
-    assets = tasks.task_class(name).prepare(config, None, {}).assets
+    assets = tasks.task_class(name).prepare(config, None).assets
     return tasks.task_class(name)(config, {**assets, "trained_on_photos": True})
 
 

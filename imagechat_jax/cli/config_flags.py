@@ -11,7 +11,7 @@ from imagechat_jax import presets
 from imagechat_jax.errors import UserError
 
 _HELP = (
-    f"One of {', '.join(presets.NAMES)}, or a .py file; then :variant, as in retrieval:small. "
+    "A preset's name or a .py file, then perhaps :variant, as in retrieval:small. "
     "Change a field with --config.train.epochs=3."
 )
 

@@ -6,7 +6,7 @@ Trains and scores the rows that a config file's sweep() yields. Repeating `run` 
 `collect` writes tables.md and plot.png, as `run` does at its end unless it has an --index.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -50,9 +50,9 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     return _list(values) if action == "list" else _collect(values)
 
 
-def _plan(values: flags.FlagValues) -> plan.Plan:
+def _plan(values: flags.FlagValues, begun: Mapping[str, Any] | None) -> plan.Plan:
     config = common.required(values, "config")
-    return plan.make(vars(values["config"])["spec"], config, values.seeds, values.split)
+    return plan.resumed(vars(values["config"])["spec"], config, values.seeds, values.split, begun)
 
 
 def _list(values: flags.FlagValues) -> common.Output:
@@ -66,7 +66,7 @@ def _list(values: flags.FlagValues) -> common.Output:
             "rows": run.rows,
             "reason": "" if run.scorings else run.skip,
         }
-        for index, run in enumerate(_plan(values).runs)
+        for index, run in enumerate(_plan(values, workdir.begun() if workdir else None).runs)
     ]
     lines = [
         f"{run['index']:>3}  seed {run['seed']}  {run['state']:<7}  {run['folder']}  "
@@ -80,7 +80,7 @@ def _list(values: flags.FlagValues) -> common.Output:
 @host_flags.on_all_hosts
 def _run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     workdir = Workdir(common.required(values, "workdir"))
-    failed = runner.run_all(_plan(values), workdir, values.index)
+    failed = runner.run_all(_plan(values, sharding.on_lead(workdir.begun)), workdir, values.index)
     data: dict[str, Any] = {}
     text = ""
     if values.index is None:

@@ -1,31 +1,30 @@
 """Named configs. Each module has `get_config(variant)`, like any ml-collections file."""
 
 import contextlib
-import copy
-import importlib
 import runpy
 import traceback
 from collections.abc import Iterator
 
 from ml_collections import ConfigDict
 
-from imagechat_jax import storage
+from imagechat_jax import registry, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import checks
+from imagechat_jax.presets import checks, migration
 
-NAMES = ("retrieval", "generative", "narrative", "pretrain", "finetune")
+registry.register("preset", "finetune")("imagechat_jax.presets.finetune:get_config")
 
 
 def load(spec: str) -> ConfigDict:
     """Returns the config for a bundled name or a Python file, then perhaps `:variant`."""
     name, _, variant = spec.partition(":")
-    if name in NAMES:
-        get_config = importlib.import_module(f"{__name__}.{name}").get_config
-        config = get_config(variant) if variant else get_config()
-    elif name.endswith(".py") and storage.user_path(name).is_file():
+    if name.endswith(".py") and storage.user_path(name).is_file():
         config = _from_file(str(storage.user_path(name)), variant)
+    elif registry.has("preset", name):
+        get_config = registry.lookup("preset", name)
+        config = get_config(variant) if variant else get_config()
     else:
-        raise UserError(f"{name!r} is neither a .py file nor one of {', '.join(NAMES)}.")
+        known = ", ".join(registry.names("preset"))
+        raise UserError(f"{name!r} is neither a .py file nor one of {known}.")
     if not isinstance(config, ConfigDict) or not ("task" in config or "parts" in config):
         raise UserError(f"get_config() in {name} must return a preset from load_config().")
     return config.lock()
@@ -56,7 +55,7 @@ def running(name: str) -> Iterator[None]:
 
 def resolved(config: ConfigDict) -> ConfigDict:
     """Returns a checked copy whose paths are absolute, so that it means the same anywhere."""
-    config = copy.deepcopy(config)
+    config = migration.completed(config)
     if not config.data.source:
         raise UserError("config.data.source is empty. Give --config.data.source=FOLDER.")
     checks.make_paths_absolute(config)

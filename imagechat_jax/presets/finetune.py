@@ -7,7 +7,7 @@ from imagechat_jax.presets import stored
 
 
 def get_config(model: str = "starter:retrieval") -> ConfigDict:
-    config = ConfigDict(stored.read_manifest(stored.model_path(model))["config"])
+    config = stored.config_of(stored.read_manifest(stored.model_path(model)))
     config.init.update(model=model, weights="all")
     config.data.update(source="", images="")
     for part in presets.parts(config).values():

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from imagechat_jax import folders, storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.presets import migration
 
 MANIFEST, INDEX, RUN_RECORD = "model.json", "replies.index", "run.json"
 STARTERS = Path(__file__).parents[1] / "starters"
@@ -77,6 +78,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             'purpose, delete its "checksum".'
         )
     return dict(manifest)
+
+
+def config_of(record: Mapping[str, Any]) -> ConfigDict:
+    """Returns the config of a manifest or a run record, with any fields added since."""
+    return migration.completed(ConfigDict(record["config"]))
 
 
 def write_manifest(folder: Path, config: ConfigDict, parts: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from imagechat_jax import presets, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import checks
+from imagechat_jax.presets import checks, migration
 from imagechat_jax.presets.common import changed
 from imagechat_jax.sweeps import rows as sweep_rows
 from imagechat_jax.sweeps.rows import SweepRow
@@ -39,6 +39,22 @@ class Plan:
     layout: dict[str, Any]  # All that the tables need besides the scores, as JSON.
 
 
+def resumed(
+    spec: str, base: ConfigDict, seeds: int, split: str, begun: Mapping[str, Any] | None
+) -> Plan:
+    """Returns the plan, under the earlier defaults if the `begun` layout's runs had those."""
+    plan = make(spec, base, seeds, split)
+    if not begun or _run_keys(begun) & _run_keys(plan.layout):
+        return plan
+    earlier = make(spec, migration.with_earlier_defaults(base), seeds, split)
+    earlier.layout["flags"] = plan.layout["flags"]
+    return earlier if _run_keys(begun) & _run_keys(earlier.layout) else plan
+
+
+def _run_keys(layout: Mapping[str, Any]) -> set[str]:
+    return {name.partition("-")[0] for row in layout["rows"] for name in row["scores"]}
+
+
 def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> Plan:
     """Checks every row's config, and numbers the runs.
 
@@ -55,7 +71,7 @@ def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> P
     for offset in range(seeds):
         for row, entry in zip(file.rows, entries, strict=True):
             config, scoring = _configure(base, row, offset, spec)
-            key = storage.digest(_fields(config))[:12]
+            key = storage.digest(_fields(migration.essentials(config)))[:12]
             run = runs.setdefault(key, Run(key, config))
             run.rows.append(row.name)
             if entry["skip"]:

@@ -50,7 +50,7 @@ def read(spec: str, config: ConfigDict) -> SweepFile:
     """Calls the functions of the file that `spec` names, on the config that it gave."""
     path = spec.partition(":")[0]
     with presets.running(path):
-        names = {} if path in presets.NAMES else runpy.run_path(path)
+        names = runpy.run_path(path) if path.endswith(".py") else {}
         if "sweep" not in names:
             raise UserError(
                 f"{path} defines no sweep(config). Give a .py file whose sweep(config) yields "

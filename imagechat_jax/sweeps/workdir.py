@@ -23,8 +23,12 @@ class Workdir:
     def save_layout(self, layout: Mapping[str, Any]) -> None:
         self._write(_LAYOUT, layout)
 
+    def begun(self) -> dict[str, Any] | None:
+        """Returns the layout of the latest `run`, if there was one."""
+        return self._read(_LAYOUT)
+
     def layout(self) -> dict[str, Any]:
-        if (layout := self._read(_LAYOUT)) is None:
+        if (layout := self.begun()) is None:
             raise UserError(f"{self._folder} holds no {_LAYOUT}. Give the workdir of `sweep run`.")
         return layout
 

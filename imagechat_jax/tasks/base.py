@@ -75,6 +75,14 @@ class Task(abc.ABC):
 
     goal: ClassVar[str]  # The validation score that picks the best step.
     higher_is_better: ClassVar[bool] = True
+    # Config fields that stored runs may lack, by dotted name, each with the value that keeps
+    # those runs' behaviour, or with a `NewDefault`. A subclass lists only its own.
+    added_fields: ClassVar[Mapping[str, Any]] = {}
+
+    @classmethod
+    def all_added_fields(cls) -> dict[str, Any]:
+        declared = (vars(base).get("added_fields", {}) for base in reversed(cls.__mro__))
+        return {name: value for fields in declared for name, value in fields.items()}
 
     def __init__(self, config: ConfigDict, assets: Mapping[str, Any]) -> None:
         self.config = config
@@ -82,12 +90,10 @@ class Task(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def prepare(
-        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
-    ) -> Self:
+    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
         """Reads the training data and builds the assets, such as a vocabulary.
 
-        `parent` is the model that the run starts from; `earlier` are its parts trained so far.
+        `parent` is the model that the run starts from.
         """
 
     @abc.abstractmethod

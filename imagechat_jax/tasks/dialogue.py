@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -70,9 +70,7 @@ class DialogueTask(Task):
     """Assets: `vocabulary`, `styles`, `trained_styles`, `backbone` and `trained_on_photos`."""
 
     @classmethod
-    def prepare(
-        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
-    ) -> Self:
+    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
         folder = DialogueFolder(config.data.source, config.data.images)
         corpus = corpora.load(folder, "train", config.text.history_turns)
         # A parent that gives all its weights also gives the rows of its tables.

@@ -53,10 +53,8 @@ class Generative(DialogueTask):
     higher_is_better = False
 
     @classmethod
-    def prepare(
-        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
-    ) -> Self:
-        task = super().prepare(config, parent, earlier)
+    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
+        task = super().prepare(config, parent)
         task.search()  # A bad decoding setting is better met before training than after.
         corpus = corpora.load(
             DialogueFolder(config.data.source), "train", config.text.history_turns

@@ -26,12 +26,12 @@ class ModelFolder:
     Of several hosts only the lead needs the files, and all must make the same calls.
     """
 
-    def __init__(self, model: storage.PathLike, finished: bool = True) -> None:
+    def __init__(self, model: storage.PathLike) -> None:
         self.path = Path(sharding.on_lead(lambda: str(stored.model_path(model))))
         self.manifest = sharding.on_lead(lambda: stored.read_manifest(self.path))
-        self.config = ConfigDict(self.manifest["config"])
+        self.config = stored.config_of(self.manifest)
         self.part_names = tuple(presets.parts(self.config))
-        if finished and (lacking := set(self.part_names) - set(self.manifest["parts"])):
+        if lacking := set(self.part_names) - set(self.manifest["parts"]):
             raise UserError(
                 f"{model} has not finished training ({', '.join(sorted(lacking))} to go). "
                 "Repeat its train command."

@@ -27,22 +27,23 @@ def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
     results: dict[str, dict[str, Any]] = {}
     with contextlib.ExitStack() as locks:
         sharding.on_lead(lambda: locks.enter_context(folder.lock()))
-        finished = sharding.on_lead(lambda: _take_up(config, folder))
+        if begun := sharding.on_lead(lambda: run_record.stored_config(folder)):
+            config = run_record.resumed_config(config, begun, folder)
+        finished = sharding.on_lead(lambda: _finished_parts(folder))
         for name in presets.parts(config):
             if done := finished.get(name):
                 _log.info("%s has finished training, so its data is not read again.", name)
                 results[name] = {**done, "resumed_from": done["step"]}
             else:
-                results[name] = _train_part(config, name, folder, list(results))
+                results[name] = _train_part(config, name, folder)
     if len(results) == 1:
         return next(iter(results.values()))
     totals = {key: sum(r[key] for r in results.values()) for key in ("step", "resumed_from")}
     return {**totals, "loss": results[name]["loss"], "parts": results}
 
 
-def _take_up(config: ConfigDict, folder: Folder) -> dict[str, Any]:
-    """Checks that the workdir is this run's, and returns the results of its finished parts."""
-    run_record.refuse_other_config(config, folder)
+def _finished_parts(folder: Folder) -> dict[str, Any]:
+    """Returns the result of each part whose weights are whole."""
     storage.remove_scratch(folder.path)
     if not folder.fetch(stored.MANIFEST).exists():
         return {}
@@ -56,13 +57,12 @@ def _take_up(config: ConfigDict, folder: Folder) -> dict[str, Any]:
     return results
 
 
-def _train_part(run: ConfigDict, name: str, folder: Folder, before: list[str]) -> dict[str, Any]:
+def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
     from imagechat_jax.training.loop import Trainer  # Orbax and Grain take seconds to import.
 
     config = presets.parts(run)[name]
     parent = _parent(run, name)
-    earlier = {part: ModelFolder(folder.path, finished=False).part(part) for part in before}
-    task = tasks.task_class(config.task).prepare(config, parent, earlier)
+    task = tasks.task_class(config.task).prepare(config, parent)
     train, valid = (task.examples(split, config.data) for split in ("train", "valid"))
     keys = ["" if examples is None else examples.key for examples in (train, valid)]
     sharding.require_same(storage.digest(keys), f"the data in {config.data.source}")

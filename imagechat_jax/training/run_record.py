@@ -10,21 +10,27 @@ from ml_collections import ConfigDict
 from imagechat_jax import storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.folders import Folder
-from imagechat_jax.presets import stored
+from imagechat_jax.presets import migration, stored
 
 _FORMAT, _VERSION = "imagechat run", 1
 _SHOWN = 12
 
 
-def refuse_other_config(config: ConfigDict, workdir: Folder) -> None:
-    if workdir.fetch(stored.MANIFEST).exists():
-        record = stored.read_manifest(workdir.path)
-    elif not (record := _read(workdir)):
-        return
-    if changes := _changes(record["config"], json.loads(config.to_json())):
+def stored_config(workdir: Folder) -> dict[str, Any] | None:
+    """Returns the config that the workdir's run began with, if it has saved anything."""
+    is_model = workdir.fetch(stored.MANIFEST).exists()
+    return (stored.read_manifest(workdir.path) if is_model else _read(workdir)).get("config")
+
+
+def resumed_config(config: ConfigDict, begun: Mapping[str, Any], workdir: Folder) -> ConfigDict:
+    """Returns the config to go on with, which keeps the defaults that the run began with."""
+    before = stored.config_of({"config": begun})
+    config = migration.with_earlier_defaults(config, before)
+    if changes := _changes(json.loads(before.to_json()), json.loads(config.to_json())):
         rest = [f"and {len(changes) - _SHOWN} more"] if len(changes) > _SHOWN else []
         opening = f"{workdir} holds a run with another config. Choose a new workdir, or undo:"
         raise UserError("\n  ".join([opening, *changes[:_SHOWN], *rest]))
+    return config
 
 
 def write(config: ConfigDict, workdir: Folder, part: str, data_key: str) -> None:

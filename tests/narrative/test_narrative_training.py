@@ -78,7 +78,7 @@ def test_the_papers_networks_take_their_examples(name):
     changes = {"data.source": "synthetic", "backbone.name": "toy", "preference.simulated.users": 9}
     sizes = {f"{name}.image_sizes": (96, 128) if name == "regions" else (64,)}
     config = presets.parts(changed(presets.load("narrative:paper"), changes | sizes))[name]
-    task = tasks.task_class(config.task).prepare(config, None, {})
+    task = tasks.task_class(config.task).prepare(config, None)
     columns = task.examples("valid", config.data).columns
     batch = {key: column[np.arange(2)] for key, column in columns.items()}
     variables = jax.eval_shape(task.initial_variables, jax.random.key(0))

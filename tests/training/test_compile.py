@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from imagechat_jax import presets, tasks
+from imagechat_jax import presets, registry
 from imagechat_jax.errors import UserError
 from imagechat_jax.presets.common import MINILM, SIGLIP, changed, pretrained_section
 from imagechat_jax.training import compilation, stand_ins, topologies
@@ -31,7 +31,7 @@ CONFIGS = (
 
 def test_the_compiled_configs_hold_every_task():
     found = {part.task for name in CONFIGS for part in presets.parts(presets.load(name)).values()}
-    assert found == set(tasks._CLASSES)
+    assert found == set(registry.names("task"))
 
 
 def test_an_unknown_topology_is_refused():

@@ -26,7 +26,7 @@ def results(name, devices, pack, fully_sharded):
     """Returns the loss and changes of state on a batch of 500, and on the short last one."""
     changes = {**CHANGES[name], **NO_TOKEN_DROPOUT, "train.pack": pack, "model.photo_dropout": 0.2}
     config = changed(presets.load(f"{name}:smoke"), changes)
-    task = tasks.task_class(name).prepare(config, None, {})
+    task = tasks.task_class(name).prepare(config, None)
     examples, mesh = task.examples("train", config.data), sharding.make_mesh(devices)
     optimizer, random = optax.sgd(1.0), np.random.RandomState(0)  # The change is the gradient.
     shapes = jax.eval_shape(task.module.init, jax.random.key(0), task.blank_batch(2))

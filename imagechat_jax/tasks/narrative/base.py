@@ -75,9 +75,7 @@ class PhotoTask(Task):
     can_mask_photos = True
 
     @classmethod
-    def prepare(
-        cls, config: ConfigDict, parent: Trained | None, earlier: Mapping[str, Trained]
-    ) -> Self:
+    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
         train = cls.load(config, "train", config.data)
         if train is None:
             wanted = " or ".join(FORMATS[kind].example for kind in config.reads)

@@ -1,0 +1,1 @@
+"""The built-in plug-ins. Each folder registers its tasks and presets when it is imported."""
