@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from imagechat_jax.errors import UserError
+from imagechat_jax.errors import DiskError, UserError
 
 AXIS = "data"
 
@@ -117,7 +117,7 @@ def on_lead(work: Callable[[], Result]) -> Result:
         try:
             result = work()
         except (UserError, OSError) as error:
-            mistake = error if isinstance(error, UserError) else _disk_error(error)
+            mistake = error if isinstance(error, UserError) else DiskError(error)
             if not is_alone():
                 _broadcast(b"!" + json.dumps(str(mistake)).encode())
             raise mistake from None
@@ -141,12 +141,6 @@ def require_same(key: str, what: str) -> None:
             f"Process {hosts[0]} and process 0 differ in {what}. "
             "Give every host the same command and a copy of the same files."
         )
-
-
-def _disk_error(error: OSError) -> UserError:
-    return UserError(
-        f"{error}. Check the disk's free space and your access to it, then repeat the command."
-    )
 
 
 def _broadcast(message: bytes) -> bytes:

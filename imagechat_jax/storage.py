@@ -6,18 +6,19 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
 
-from imagechat_jax.errors import UserError
+from imagechat_jax.errors import DiskError, UserError
 
 PathLike = str | os.PathLike[str]
 
 CACHE_VARIABLE = "IMAGECHAT_CACHE"
+_DISK_FAILURES = (OSError, PermissionError, NotADirectoryError, FileExistsError)
 
 
 def is_url(location: PathLike) -> bool:
@@ -31,12 +32,16 @@ def user_path(name: PathLike) -> Path:
 
 def cache_dir(stage: str) -> Path:
     """Returns the cache folder of one stage, creating it."""
+    with writing(folder := _cache_root() / stage):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _cache_root() -> Path:
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("imagechat_jax")
     if is_url(root):
         raise UserError(f"The cache cannot be {root}: its arrays are mapped. Name a local folder.")
-    folder = user_path(root).absolute() / stage
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return user_path(root).absolute()
 
 
 def digest(*settings: Any) -> str:
@@ -50,31 +55,46 @@ def file_digest(path: PathLike) -> str:
 
 
 @contextlib.contextmanager
+def writing(path: Path | None = None) -> Iterator[None]:
+    """Turns a disk's failure into a `DiskError` that names `path`. It is a decorator too."""
+    try:
+        yield
+    except (DiskError, *_DISK_FAILURES) as error:
+        # Libraries derive their network errors from OSError as well.
+        if type(error) not in _DISK_FAILURES and not (path and isinstance(error, DiskError)):
+            raise
+        is_cache = path and path.is_relative_to(_cache_root())
+        remedy = f", or name another cache in --cache_dir or ${CACHE_VARIABLE}" if is_cache else ""
+        raise DiskError(getattr(error, "cause", error), path, remedy) from None
+
+
+@contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or a folder, that becomes `path` on success.
 
     A file replaces an existing one. An existing folder stays: folders are keyed by
     their content, so another process has just written the same thing.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield scratch
-        if scratch.is_file():  # Or a power cut could leave the new name on an empty file.
-            with scratch.open("ab") as file:
-                os.fsync(file.fileno())
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            scratch.replace(path)
-        except OSError:
-            if not (scratch.is_dir() and path.is_dir()):
-                raise
-    finally:
-        remove(scratch)
+            yield scratch
+            if scratch.is_file():  # Or a power cut could leave the new name on an empty file.
+                with scratch.open("ab") as file:
+                    os.fsync(file.fileno())
+            try:
+                scratch.replace(path)
+            except OSError:
+                if not (scratch.is_dir() and path.is_dir()):
+                    raise
+        finally:
+            remove(scratch)
 
 
 def remove(path: Path) -> None:
     """Deletes a file or a folder, if it is there."""
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
@@ -121,10 +141,16 @@ def is_whole_array(path: Path) -> bool:
     return True
 
 
-def cached_array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    """Returns a memory-mapped array, making it only if the cache lacks it."""
-    path = cache_dir(stage) / f"{key}.npy"
-    if not is_whole_array(path):
-        with atomic(path) as scratch:
-            np.save(scratch, make())
-    return np.asarray(np.load(path, mmap_mode="r"))
+def write_rows(path: Path, count: int, rows: Iterable[tuple[int, np.ndarray]]) -> None:
+    """Writes a .npy file of `count` rows from (place, row) pairs. Other places hold zeros."""
+    # Not through a memory map, where a full disk would kill the process with SIGBUS.
+    with path.open("wb") as file:
+        start = 0
+        for place, row in rows:
+            if not start:
+                header = np.lib.format.header_data_from_array_1_0(row[None].copy())
+                np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *row.shape)})
+                start = file.tell()
+                file.truncate(start + count * row.nbytes)
+            file.seek(start + place * row.nbytes)
+            file.write(row.tobytes())

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,7 +14,6 @@ from tensorflow_datasets.core.utils import tqdm_utils
 
 from imagechat_jax import progress
 from imagechat_jax.data.records import Record, Schema
-from imagechat_jax.errors import UserError
 
 _BATCH = 256
 _FEATURES = {
@@ -52,20 +52,21 @@ def write(
 
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as root, _quiet():
         builder = Builder(data_dir=root, file_format="array_record")
-        builder.download_and_prepare(
-            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-        )
+        offline = tfds.download.DownloadConfig(try_download_gcs=False)
+        try:
+            builder.download_and_prepare(download_config=offline)
+        except RuntimeError as error:  # This is how ArrayRecord reports a full disk.
+            if failure := re.search(r"\w+\(\) failed: ([^;]+)", str(error)):
+                raise OSError(failure[1]) from None
+            raise
         Path(builder.data_dir).rename(folder)
 
 
 def read(folder: Path) -> Iterator[Record]:
-    try:
-        (source,) = tfds.builder_from_directory(folder).as_data_source().values()
-        for start in range(0, len(source), _BATCH):
-            for record in source.__getitems__(range(start, min(start + _BATCH, len(source)))):
-                yield {name: _plain(value) for name, value in record.items()}
-    except Exception as error:  # TFDS, protobuf and ArrayRecord each have errors of their own.
-        raise UserError(f"The cache {folder} is damaged. Delete it and try again.") from error
+    (source,) = tfds.builder_from_directory(folder).as_data_source().values()
+    for start in range(0, len(source), _BATCH):
+        for record in source.__getitems__(range(start, min(start + _BATCH, len(source)))):
+            yield {name: _plain(value) for name, value in record.items()}
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from imagechat_jax import storage
+from imagechat_jax import caches, storage
 
 Record = dict[str, Any]
 # A plural is a list of any length.
@@ -30,13 +30,14 @@ def prepare(schema: Schema, split: str, key: str, generate: Callable[[], Iterabl
     `key` is a digest of whatever `generate` reads. It must yield at least one record.
     If it raises, nothing is left behind.
     """
-    folder = storage.cache_dir("records") / f"{schema.name}-{schema.version}-{split}-{key}"
-    if not folder.is_dir():
+
+    def write(folder: Path) -> None:
         from imagechat_jax.data import builders
 
-        with storage.atomic(folder) as scratch:
-            builders.write(schema, split, generate, scratch)
-    return folder
+        builders.write(schema, split, generate, folder)
+
+    name = f"{schema.name}-{schema.version}-{split}-{key}"
+    return caches.folder(storage.cache_dir("records") / name, write)
 
 
 def read(folder: Path) -> Iterator[Record]:

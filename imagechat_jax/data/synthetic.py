@@ -9,7 +9,7 @@ import json
 import random
 from pathlib import Path
 
-from imagechat_jax import storage
+from imagechat_jax import caches, storage
 from imagechat_jax.data import scenes
 
 _SIZES = {"train": 240, "valid": 40, "test": 40}
@@ -107,15 +107,11 @@ _LINES = {
 def folder() -> Path:
     """Returns the data folder, which is written to the cache on first use."""
     key = storage.digest(storage.file_digest(__file__), storage.file_digest(scenes.__file__))
-    path = storage.cache_dir("synthetic") / key
-    if not path.is_dir():
-        with storage.atomic(path) as scratch:
-            _write(scratch)
-    return path
+    return caches.folder(storage.cache_dir("synthetic") / key, _write)
 
 
 def _write(path: Path) -> None:
-    (path / "images").mkdir(parents=True)
+    (path / "images").mkdir()
     rng = random.Random(0)
     for split, size in _SIZES.items():
         records = []

@@ -102,11 +102,9 @@ class ImageMode:
         path = self.folder / _table_file(photos)
         if len(tables) > 1:
             with storage.atomic(path) as scratch:
-                shape = (len(photos), self.width)
-                rows = np.lib.format.open_memmap(scratch, "w+", np.float32, shape)
-                for table in tables:
-                    rows[[places[photo] for photo in table.photos]] = table.rows
-                rows.flush()
+                pairs = (pair for t in tables for pair in zip(t.photos, t.rows, strict=True))
+                rows = ((places[photo], row.astype(np.float32)) for photo, row in pairs)
+                storage.write_rows(scratch, len(photos), rows)
         header = {"format": _FORMAT, "format_version": _VERSION, "image_mode": self.name}
         storage.write_json(self.folder / RECORD, {**header, "photos": photos}, indent=None)
         if self.table.photos and len(photos) > len(self.table.photos):

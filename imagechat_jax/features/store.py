@@ -1,67 +1,72 @@
 """A cache of array rows, each filed under the content that made it."""
 
+import collections
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from imagechat_jax import sharding, storage
+from imagechat_jax import caches, sharding, storage
 from imagechat_jax.errors import UserError
+
+_KEYS, _ROWS = "keys.json", "rows.npy"
 
 
 class RowStore:
-    """Rows kept in chunk files. A chunk counts once its list of keys is written."""
+    """Rows kept in chunks. A chunk is checked when one of its keys is first asked for."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._places: dict[str, tuple[Path, int]] = {}
-        for path in sorted(folder.glob("[!.]*.json")):
-            if storage.is_whole_array(path.with_suffix(".npy")):
-                with contextlib.suppress(UserError):  # A cut chunk's rows are computed again.
-                    self._register(path, storage.read_json(path))
+        self._is_sound: dict[Path, bool] = {}
+        for path in sorted(folder.glob(f"[!.]*/{_KEYS}")):
+            with contextlib.suppress(UserError, TypeError):  # Its rows are computed again.
+                self._register(path.parent, storage.read_json(path))
 
     def __contains__(self, key: str) -> bool:
-        return key in self._places
+        if key not in self._places:
+            return False
+        if (chunk := self._places[key][0]) not in self._is_sound:
+            self._is_sound[chunk] = caches.keep_if_sound(chunk)
+        return self._is_sound[chunk]
 
     def add(self, keys: Sequence[str], rows: np.ndarray) -> None:
-        path = self._folder / f"{storage.digest(keys)}.json"
-        with storage.atomic(path.with_suffix(".npy")) as scratch:
-            np.save(scratch, rows)
-        storage.write_json(path, keys, indent=None)
-        self._register(path, keys)
+        def write(folder: Path) -> None:
+            np.save(folder / _ROWS, rows)
+            storage.write_json(folder / _KEYS, keys, indent=None)
+
+        chunk = caches.folder(self._folder / storage.digest(keys), write)
+        self._is_sound[chunk] = True
+        self._register(chunk, keys)
 
     def gather(self, keys: Sequence[str | None]) -> np.ndarray:
-        """Returns one memory-mapped array of the keys' rows, with zeros for None."""
-        path = self._folder / "gathered" / f"{storage.digest(keys)}.npy"
-        if not storage.is_whole_array(path):
-            moves: dict[Path, list[tuple[int, int]]] = {}
+        """Returns one memory-mapped array of the keys' rows, with zeros for None.
+
+        Each key must have been added, or found with `in`.
+        """
+
+        def rows() -> Iterator[tuple[int, np.ndarray]]:
+            moves = collections.defaultdict(list)
             for target, key in enumerate(keys):
                 if key is not None:
                     chunk, row = self._places[key]
-                    moves.setdefault(chunk, []).append((target, row))
-            sample = np.load(next(iter(moves)), mmap_mode="r")
-            with storage.atomic(path) as scratch:
-                shape = (len(keys), *sample.shape[1:])
-                start = np.lib.format.open_memmap(scratch, "w+", sample.dtype, shape).offset
-                # Not through the map, where a full disk would kill the process with SIGBUS.
-                with scratch.open("r+b") as file:
-                    for chunk, pairs in moves.items():
-                        rows = np.asarray(np.load(chunk, mmap_mode="r"))
-                        for target, row in pairs:
-                            file.seek(start + target * rows[row].nbytes)
-                            file.write(rows[row].tobytes())
-        return np.asarray(np.load(path, mmap_mode="r"))
+                    moves[chunk].append((target, row))
+            for chunk, pairs in moves.items():
+                stored = np.asarray(np.load(chunk / _ROWS, mmap_mode="r"))
+                yield from ((target, stored[row]) for target, row in pairs)
 
-    def _register(self, path: Path, keys: Sequence[str]) -> None:
-        chunk = path.with_suffix(".npy")
+        path = self._folder / "gathered" / storage.digest(keys)
+        return caches.mapped(path, lambda file: storage.write_rows(file, len(keys), rows()))
+
+    def _register(self, chunk: Path, keys: Sequence[str]) -> None:
         self._places.update({key: (chunk, row) for row, key in enumerate(keys)})
 
 
 def agreed_array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    """Like `storage.cached_array`, for a `make` that all hosts must run if any host does."""
-    is_cached = storage.is_whole_array(storage.cache_dir(stage) / f"{key}.npy")
+    """Like `caches.array`, for a `make` that all hosts must run if any host does."""
+    is_cached = caches.keep_if_sound(storage.cache_dir(stage) / key)
     if not sharding.any_host(np.array([not is_cached]))[0]:
-        return storage.cached_array(stage, key, make)
+        return caches.array(stage, key, make)
     made = make()
-    return storage.cached_array(stage, key, lambda: made)
+    return caches.array(stage, key, lambda: made)

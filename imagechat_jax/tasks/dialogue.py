@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from imagechat_jax import storage
+from imagechat_jax import caches, storage
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
@@ -225,7 +225,7 @@ class DialogueTask(Task):
         if not key:
             return encode()
         key = storage.digest(key, self.assets["vocabulary"], length)
-        return storage.cached_array("tokens", key, encode)
+        return caches.array("tokens", key, encode)
 
     def style_ids(self, corpus: Corpus) -> np.ndarray:
         """Returns [N]: 1 + the style's place in `styles`, or 0 for none or an untrained one."""

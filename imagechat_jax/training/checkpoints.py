@@ -70,17 +70,14 @@ class Checkpoints:
         workdir, name, steps = self._workdir, f"{self._name}/{step}", self._steps()
         for damaged in (other for other in steps if other >= step):  # `restore` passed them over.
             workdir.remove(f"{self._name}/{damaged}")
-        try:
-            with storage.atomic(workdir.path / name) as scratch:
+        with storage.atomic(workdir.path / name) as scratch:
+            try:
                 self._orbax.save(scratch / _ARRAYS, args=ocp.args.StandardSave(arrays))
-                record = {"format": _FORMAT, "format_version": _VERSION}
-                record |= {"progress": progress, "files": _checksums(scratch)}
-                storage.write_json(scratch / _RECORD, {**record, "digest": storage.digest(record)})
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
-            raise UserError(
-                f"Cannot write checkpoint {step} in {workdir.path / self._name}: "
-                f"{str(error)[:200]}. Free some space, then repeat the command to resume."
-            ) from None
+            except ValueError as error:  # This is how TensorStore reports a full disk.
+                raise OSError(f"checkpoint {step} failed ({str(error)[:200]})") from None
+            record = {"format": _FORMAT, "format_version": _VERSION}
+            record |= {"progress": progress, "files": _checksums(scratch)}
+            storage.write_json(scratch / _RECORD, {**record, "digest": storage.digest(record)})
         workdir.publish(f"{name}/{_ARRAYS}")
         workdir.publish(f"{name}/{_RECORD}")
         for old in [other for other in steps if other < step][: 1 - _KEPT]:

@@ -107,13 +107,13 @@ def test_an_error_points_to_validate_and_caches_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("pattern", ["*.array_record*", "dataset_info.json", "features.json"])
-def test_a_damaged_cache_is_named(tmp_path, monkeypatch, pattern):
+def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch, pattern):
     monkeypatch.setenv("IMAGECHAT_CACHE", str(tmp_path / "cache"))
     folder = folder_of(tmp_path)
     (file,) = folder.prepare("train").glob(pattern)
+    expected = list(folder.read("train"))
     file.write_bytes(file.read_bytes()[:70])
-    with pytest.raises(UserError, match="is damaged"):
-        list(folder.read("train"))
+    assert list(folder.read("train")) == expected
 
 
 def test_mistaken_folders_and_splits(tmp_path):

@@ -56,7 +56,7 @@ def test_an_interrupted_extraction_keeps_its_chunks(paths, opened, monkeypatch):
 def test_a_cut_file_is_computed_again(paths, opened, tmp_path, suffix):
     expected = np.array(extract(paths[:8]).arrays["pooled"])
     (folder,) = (tmp_path / "cache").glob("photo_features/*/pooled")
-    for path in (next(folder.glob(f"*.{suffix}")), *folder.glob("gathered/*")):
+    for path in (next(folder.glob(f"*/*.{suffix}")), *folder.glob("gathered/*/*.npy")):
         path.write_bytes(path.read_bytes()[:-20])
     opened.clear()
     np.testing.assert_array_equal(extract(paths[:8]).arrays["pooled"], expected)

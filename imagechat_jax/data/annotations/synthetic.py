@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from imagechat_jax import storage
+from imagechat_jax import caches, storage
 from imagechat_jax.data import scenes
 
 _SIZES = {"train": 192, "val": 32, "test": 32}
@@ -12,17 +12,17 @@ _SIZES = {"train": 192, "val": 32, "test": 32}
 def folder() -> Path:
     """Returns the data folder, which is written to the cache on first use."""
     key = storage.digest(storage.file_digest(__file__), storage.file_digest(scenes.__file__))
-    path = storage.cache_dir("synthetic") / key
-    if not path.is_dir():
-        with storage.atomic(path) as scratch:
-            (scratch / "images").mkdir(parents=True)
-            rng, first = random.Random(0), 1
-            for split, size in _SIZES.items():
-                drawn = {first + n: scenes.draw_scene(rng, rng.randint(1, 3)) for n in range(size)}
-                _write_coco(scratch, split, drawn)
-                _write_vqa(scratch, split, drawn, rng)
-                first += size
-    return path
+    return caches.folder(storage.cache_dir("synthetic") / key, _write)
+
+
+def _write(path: Path) -> None:
+    (path / "images").mkdir()
+    rng, first = random.Random(0), 1
+    for split, size in _SIZES.items():
+        drawn = {first + n: scenes.draw_scene(rng, rng.randint(1, 3)) for n in range(size)}
+        _write_coco(path, split, drawn)
+        _write_vqa(path, split, drawn, rng)
+        first += size
 
 
 def _write_coco(path: Path, split: str, drawn: dict[int, scenes.Scene]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from imagechat_jax import storage
+from imagechat_jax import caches, storage
 from imagechat_jax.features.cells import Reduction
 from imagechat_jax.features.photos import extract
 from imagechat_jax.features.sights import Sight
@@ -41,9 +41,7 @@ class FeatureMap:
         maps = self._raw(train.paths[:: max(len(train.paths) // _FIT_PHOTOS, 1)])
         key = storage.digest(self.task.backbones[self.scale].identity, train.key, self.name, width)
         # Cached, since another thread count would give other bits and so stop a run resuming.
-        fitted = storage.cached_array(
-            "axes", key, lambda: Reduction.fit(maps, cells, width).projection
-        )
+        fitted = caches.array("axes", key, lambda: Reduction.fit(maps, cells, width).projection)
         return {self.name: Reduction(cells, fitted).to_json()}
 
     @functools.cached_property
