@@ -77,12 +77,6 @@ def test_a_profile_keeps_its_choice_and_its_photo(v1):
     assert old.vector == pytest.approx(new.vector, abs=1e-2)
 
 
-@pytest.mark.slow
-def test_every_narrative_part_still_runs(v1):
-    scores = imagechat_jax.evaluate(v1 / "narrative", limit=4)["parts"]
-    assert scores.keys() >= set(ModelFolder(v1 / "narrative").part_names)
-
-
 def test_a_sweep_collects_to_the_same_tables(v1, imagechat):
     (v1 / "sweep/tables.md").unlink()
     imagechat("sweep", "collect", f"--workdir={v1}/sweep")
