@@ -1,0 +1,63 @@
+"""95% confidence intervals for the mean of a bounded measure, with clustered examples."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from imagechat_jax.errors import UserError
+
+PERCENT = (0.0, 100.0)
+PERCENT_DIFFERENCE = (-100.0, 100.0)
+
+_Z_SQUARED = 1.959963984540054**2  # The normal quantile that leaves 2.5% in each tail.
+
+
+def mean_interval(
+    values: ArrayLike, groups: ArrayLike | None = None, scale: tuple[float, float] = PERCENT
+) -> tuple[float, list[float]]:
+    """Returns the mean and its score interval, which cannot leave `scale`.
+
+    For values of two kinds, such as hits and misses, it is Wilson's interval. For others it
+    extends Wilson's: a mean is tested with the variance that the sample would have if enough of
+    it moved to that end of the scale to give that mean. So equal values still get a width.
+
+    Args:
+      values: One for each example. To compare two systems, pass their paired differences.
+      groups: A label for each example. Those that share one, as a photo's do, may be correlated.
+      scale: The least and the greatest value that the measure can take.
+    """
+    values = np.asarray(values, np.float64).ravel()
+    if not values.size:
+        raise UserError("There are no examples to score. Choose a split that has some.")
+    mean, variance, size = (
+        float(values.mean()),
+        float(values.var()),
+        _effective_size(values, groups),
+    )
+
+    def bound(end: float) -> float:
+        room = abs(end - mean)
+        if np.all(values == end) or room == 0:
+            return mean
+        # The share w that moves solves size (w room)^2 = z^2 (1 - w) (variance + w room^2).
+        relative = variance / room**2
+        a, b, c = size + _Z_SQUARED, _Z_SQUARED * (1 - relative), _Z_SQUARED * relative
+        return mean + (end - mean) * (b + math.sqrt(b * b + 4 * a * c)) / (2 * a)
+
+    return mean, [bound(scale[0]), bound(scale[1])]
+
+
+def _effective_size(values: np.ndarray, groups: ArrayLike | None) -> float:
+    """How many independent examples would give the mean this variance (Kish's design effect)."""
+    if groups is None:
+        return len(values)
+    if np.shape(groups) != values.shape:
+        raise ValueError(f"Expected {len(values)} group labels, got shape {np.shape(groups)}.")
+    _, labels, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)
+    if sizes.max() == 1 or len(sizes) == 1 or np.ptp(values) == 0:
+        # The data say nothing of the correlation within a group, so assume that it is total.
+        return len(values) ** 2 / float(sizes @ sizes)
+    residuals = np.bincount(labels, weights=values - values.mean())
+    clustered = float(residuals @ residuals) * len(sizes) / (len(sizes) - 1) / len(values) ** 2
+    return float(values.var() / max(clustered, values.var() / len(values)))
