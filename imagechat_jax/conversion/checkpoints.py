@@ -11,6 +11,7 @@ import numpy as np
 from imagechat_jax import tasks
 from imagechat_jax.conversion import configs, dictionary, personalities, weights
 from imagechat_jax.conversion.options import Options
+from imagechat_jax.data import photo_contents
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import backbones, image_modes
 from imagechat_jax.features.image_modes import ImageMode
@@ -75,7 +76,7 @@ def convert(
             raise UserError("its layers' shapes do not fit one another")
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(variables)):
             raise UserError("some of its weights are not finite")
-    trained = Trained(task, variables, "", model_folder.photo_digests(()))
+    trained = Trained(task, variables, "", photo_contents.marks((), ()))
     model_folder.save_part(output, config, config.task, trained, {"converted_from": source.name})
     return {
         "kind": config.task,

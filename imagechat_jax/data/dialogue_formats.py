@@ -1,6 +1,8 @@
 """Turning a record of Image-Chat, Personality-Captions or IGC into a checked dialogue."""
 
 import dataclasses
+import difflib
+import functools
 import json
 import unicodedata
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from typing import Any
 from imagechat_jax.data import photo_folders, text_files
 from imagechat_jax.data.csv_records import identifier, read_csv_records
 from imagechat_jax.data.json_records import read_json_records
+from imagechat_jax.data.loose_values import cell_items, with_plain_keys
 from imagechat_jax.data.problems import Problem, RecordError, Report
 
 MAX_TEXT_CHARACTERS = 10_000
@@ -19,6 +22,7 @@ MAX_LISTED_TEXTS = 5_000  # Every turn's row is padded to its split's longest li
 
 _IGC_COLUMNS = ("id", "context", "question", "response")
 _KEYS = {"image", "image_hash", "dialog", "candidates", "personality", "comment"}
+_OPTIONAL_KEYS = ("candidates", "additional_comments", "personality")
 _SHAPE = '{"image_hash": "...", "dialog": [[style, text], ...]}'
 
 
@@ -51,7 +55,7 @@ def parse_file(path: Path, report: Report) -> Iterator[tuple[str, Dialogue]]:
     for place, record in records:
         silent = False
         fields = _Fields()
-        dialogue = _igc(record, fields) if is_table else _from_json(record, fields)
+        dialogue = _igc(record, fields) if is_table else _from_json(with_plain_keys(record), fields)
         for message in fields.errors:
             report(Problem(path, place, message))
         if dialogue and not fields.errors:
@@ -67,7 +71,7 @@ def format_name(path: Path) -> str:
     if text_files.format_suffix(path) == ".csv":
         return "igc"
     _, first = next(read_json_records(path, lambda problem: None), ("", None))
-    return "personality_captions" if _is_caption(first) else "image_chat"
+    return "personality_captions" if _is_caption(with_plain_keys(first)) else "image_chat"
 
 
 class _Fields:
@@ -146,6 +150,11 @@ def _is_caption(record: Any) -> bool:
     return isinstance(record, dict) and "comment" in record and "dialog" not in record
 
 
+@functools.lru_cache(maxsize=256)
+def _nearest_key(key: str) -> str:
+    return next(iter(difflib.get_close_matches(key, _OPTIONAL_KEYS, 1, 0.7)), "")
+
+
 def _from_json(record: Any, fields: _Fields) -> Dialogue | None:
     if not isinstance(record, dict):
         fields.wrong("The record", record, _SHAPE)
@@ -157,6 +166,11 @@ def _from_json(record: Any, fields: _Fields) -> Dialogue | None:
             f'The record has no "image_hash" or "image", and its key {min(unused)[:40]!r} '
             "is not read."
         )
+    for key in sorted(record.keys() - _KEYS):
+        if (meant := _nearest_key(key[:40])) and meant not in record:
+            fields.warnings.append(
+                f'The key {key[:40]!r} is not read. Is it meant to be "{meant}"?'
+            )
     if _is_caption(record):
         return _caption(record, photo, fields)
     if "dialog" not in record:
@@ -204,11 +218,12 @@ def _caption(record: dict[str, Any], photo: str, fields: _Fields) -> Dialogue:
 def _igc(row: dict[str, str], fields: _Fields) -> Dialogue:
     """Returns the response task: the context and the question are given."""
     texts = tuple(fields.utterance(row[name], i) for i, name in enumerate(_IGC_COLUMNS[1:], 1))
-    others = fields.texts(row.get("multiref_responses", "").split("***"), "multiref_responses")
-    references = tuple(text for text in others if text and text != texts[-1])
-    photo = ""
+    photo, listed = "", []
     try:
         photo = fields.photo(identifier(row["id"]))
+        listed = cell_items(row.get("multiref_responses", ""), "***")
     except RecordError as error:
         fields.errors.append(str(error))
+    others = fields.texts(listed, "multiref_responses")
+    references = tuple(text for text in others if text and text != texts[-1])
     return Dialogue(photo, ("",) * 3, texts, (), references, first_target=2)

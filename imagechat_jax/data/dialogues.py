@@ -1,7 +1,6 @@
 """A folder of dialogues: its splits, its list of styles and its photos."""
 
 import dataclasses
-import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,8 @@ from pathlib import Path
 from imagechat_jax import storage
 from imagechat_jax.data import photo_folders, records, style_lists, synthetic, text_files
 from imagechat_jax.data.dialogue_formats import Dialogue, format_name, parse_file
-from imagechat_jax.data.problems import Problem, Report, refuse
+from imagechat_jax.data.problems import Report, checked, refuse
+from imagechat_jax.data.source_files import digest, existing_folder
 from imagechat_jax.errors import UserError
 
 __all__ = ["SPLITS", "Dialogue", "DialogueFolder", "read_dialogue_file"]
@@ -20,7 +20,7 @@ SPLITS = ("train", "valid", "test")
 SPLIT_FILE = re.compile(
     r"(?:(train|valid|val|test)\.jsonl?|igc_crowd_(val|test)\.csv)(?:\.gz)?", re.IGNORECASE
 )
-_VERSION = 1
+_VERSION = 2
 _FIELDS: dict[str, records.Kind] = {
     "photo": "text",
     "styles": "texts",
@@ -53,9 +53,9 @@ class DialogueFolder:
 
     def __init__(self, source: str, images: str = "") -> None:
         self.source = source
-        self.path = synthetic.folder() if source == "synthetic" else _existing_folder(source)
+        self.path = synthetic.folder() if source == "synthetic" else existing_folder(source)
         self._photo_folders = (
-            [_existing_folder(images)]
+            [existing_folder(images)]
             if images
             else [
                 *(self.path / name for name in ("yfcc_images", "images", "")),
@@ -84,25 +84,23 @@ class DialogueFolder:
             )
         first, *others = self._files[split]
         # ParlAI's users copy val.json to valid.json, since it asks for both.
-        if other := next((path for path in others if _digest(path) != _digest(first)), None):
+        if other := next((path for path in others if digest(path) != digest(first)), None):
             raise UserError(f"{first} and {other.name} are both the {split} split. Remove one.")
         return first
 
     def fingerprint(self, split: str) -> str:
         """Returns a digest of the split's content."""
         path = self.file(split)
-        return storage.digest(_VERSION, text_files.format_suffix(path), _digest(path))
+        # Unfinished runs hold this digest, so it does not follow `_VERSION`.
+        return storage.digest(1, text_files.format_suffix(path), digest(path))
 
     def prepare(self, split: str) -> Path:
         """Returns the folder of the split's TFDS data set, and writes it if need be."""
         path = self.file(split)
 
-        def report(problem: Problem) -> None:
-            if problem.severity == "error":
-                raise UserError(f"{problem} `imagechat validate {self.source}` lists all problems.")
-
         def generate() -> Iterator[records.Record]:
-            return (_to_record(dialogue) for _, dialogue in parse_file(path, report))
+            parsed = checked(lambda report: parse_file(path, report), self.source)
+            return (_to_record(dialogue) for _, dialogue in parsed)
 
         schema = _SCHEMAS[format_name(path)]
         return records.prepare(schema, split, self.fingerprint(split), generate)
@@ -116,27 +114,11 @@ class DialogueFolder:
         paths = (self.path / name for name in style_lists.FILES)
         return next((style_lists.read_styles(path, report) for path in paths if path.exists()), ())
 
-    def find_photos(self, photos: Sequence[str]) -> list[Path | None]:
-        """Returns each photo's file, or None where it is missing."""
-        return photo_folders.find_photos(photos, self._photo_folders)
-
-
-def _existing_folder(name: str) -> Path:
-    path = storage.user_path(name).absolute()
-    if not name or not path.is_dir():
-        hint = "Give the folder that holds it." if path.is_file() else "Check the path."
-        raise UserError(f"{name or 'The empty path'} is not a folder. {hint}")
-    return path
-
-
-def _digest(path: Path) -> str:
-    status = path.stat()
-    return _remembered_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@functools.lru_cache(maxsize=64)
-def _remembered_digest(path: Path, *status: int) -> str:
-    return storage.file_digest(path)
+    def find_photos(self, photos: Sequence[str], split: str = "") -> list[Path | None]:
+        """Returns each photo's file, or None. A split never reads another split's folder."""
+        own = photo_folders.of_split(self._photo_folders, split)
+        folders = [*own, *self._photo_folders] if split else [*self._photo_folders, *own]
+        return photo_folders.find_photos(photos, folders)
 
 
 def _to_record(dialogue: Dialogue) -> records.Record:

@@ -4,14 +4,16 @@ Readers hand each problem to a `Report` and read on as far as they can. `validat
 them all; everything else passes `refuse`, which stops at the first error.
 """
 
+import collections
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from imagechat_jax.errors import UserError
 
+_T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 
@@ -41,6 +43,20 @@ class RecordError(ValueError):
 def refuse(problem: Problem) -> None:
     if problem.severity == "error":
         raise UserError(str(problem))
+
+
+def checked(parse: Callable[[Report], Iterable[_T]], source: str) -> Iterator[_T]:
+    """Yields a data folder's records until the first error, then sums up the warnings."""
+    warnings: collections.Counter[tuple[Path, str]] = collections.Counter()
+
+    def report(problem: Problem) -> None:
+        if problem.severity == "error":
+            raise UserError(f"{problem} `imagechat validate {source}` lists all problems.")
+        warnings[problem.file, problem.message] += 1
+
+    yield from parse(report)
+    for (file, message), count in warnings.most_common(10):
+        _log.warning("%s (%s times): %s", file, f"{count:,}", message)
 
 
 def refuse_or_warn(problem: Problem) -> None:

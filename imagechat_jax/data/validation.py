@@ -3,13 +3,13 @@
 import collections
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from imagechat_jax import progress
+from imagechat_jax.data import photo_contents
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.annotations.validation import survey
 from imagechat_jax.data.dialogue_formats import Dialogue, parse_file
@@ -34,8 +34,6 @@ def validate(source: str, images: str = "", *, decode_photos: bool = False) -> d
     try:
         folder = DialogueFolder(source, images)
     except UserError:
-        if not os.path.isdir(os.path.expanduser(source)):
-            raise
         if not (annotated := AnnotatedFolder(source, images)).sources:
             raise
         annotations, problems, files = survey(annotated)
@@ -50,20 +48,23 @@ def _survey_dialogues(
 ) -> dict[str, Any]:
     """Returns each split's statistics, and adds to `problems`."""
     styles = Styles(STANDARD).extended(folder.listed_styles(problems.append))
-    tallies: dict[str, _Tally] = {}
+    photos: dict[str, dict[str, Path | None]] = {}
     splits = {}
     for split in folder.splits:
         try:
             path = folder.file(split)
-            tally = tallies[split] = _tally(path, styles, problems.append)
+            tally = _tally(path, styles, problems.append)
         except UserError as error:
             problems.append(Problem(folder.path, "", str(error)))
             continue
-        files = [file for file in folder.find_photos(list(tally.photos)) if file]
+        found = folder.find_photos(list(tally.photos), split)
+        photos[split] = dict(zip(tally.photos, found, strict=True))
+        files = [file for file in found if file]
         if decode_photos:
             problems += _damaged(files)
-        if split != "train" and "train" in tallies:
-            problems += _seen_in_training(path, tally, tallies["train"])
+        if split != "train" and "train" in photos:
+            shared = photo_contents.repeated(photos[split], photos["train"])
+            problems += _seen_in_training(path, [tally.photos[name] for name in shared])
         splits[split] = {"file": str(path), **tally.summary(len(files))}
     return splits
 
@@ -173,8 +174,8 @@ def _damaged(files: Iterable[Path]) -> Iterator[Problem]:
             yield Problem(file, "", str(error).replace(str(file), "the photo"), "warning")
 
 
-def _seen_in_training(path: Path, held_out: _Tally, train: _Tally) -> Iterator[Problem]:
-    if shared := [place for photo, place in held_out.photos.items() if photo in train.photos]:
+def _seen_in_training(path: Path, shared: list[str]) -> Iterator[Problem]:
+    if shared:
         message = (
             f"This photo is in train too, as are {len(shared):,} of this split's in all. "
             "Scores on them will be too high. Keep each photo in one split."

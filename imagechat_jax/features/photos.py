@@ -15,6 +15,7 @@ from flax import linen as nn
 from jax.sharding import Mesh
 
 from imagechat_jax import progress, sharding, storage
+from imagechat_jax.data import photo_contents
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.errors import PhotoError
 from imagechat_jax.features import backbones, precision
@@ -53,8 +54,7 @@ def extract(
     def is_cached(key: str) -> bool:
         return all(key in store for store in stores.values())
 
-    with ThreadPoolExecutor() as pool:
-        keys = list(pool.map(_content_key, paths))
+    keys = photo_contents.digests(paths)
     sharding.require_same(storage.digest(kind, keys), "their photos or backbone")
     unique = [(key, path) for key, path in dict(zip(keys, paths, strict=True)).items() if key]
     lacking = sharding.any_host(np.array([not is_cached(key) for key, _ in unique], bool))
@@ -74,23 +74,8 @@ def extract(
     return PhotoFeatures(zeros, present)
 
 
-def readable(view: View, paths: Sequence[Path | None]) -> np.ndarray:
-    """Returns which photos can be decoded, and names the others."""
-    with ThreadPoolExecutor() as pool:
-        found = pool.map(lambda path: _decode(view, path)[1], paths)
-        return np.fromiter(progress.bar("Checking photos", found, total=len(paths), delay=2), bool)
-
-
 def _dtype(output: str) -> type:
     return np.float32 if output == "pooled" else np.float16
-
-
-def _content_key(path: Path | None) -> str | None:
-    try:
-        return storage.file_digest(path)[:32] if path else None
-    except OSError as error:
-        _log.warning("Cannot read %s (%s), so it counts as missing.", path, error.strerror)
-        return None
 
 
 def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:

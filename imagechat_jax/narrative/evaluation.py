@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,11 +14,13 @@ from imagechat_jax import progress, storage
 from imagechat_jax.data import problems
 from imagechat_jax.data.annotations import formats
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import captions
 from imagechat_jax.narrative.narrator import WRITERS, Narrator
 from imagechat_jax.narrative.parts import Parts
 from imagechat_jax.tasks.base import Request, Scores
+from imagechat_jax.tasks.narrative.base import Split
 from imagechat_jax.training import evaluation
 
 WHOLE = "narration"  # Stands among the parts' names for whole narratives.
@@ -79,73 +81,102 @@ def evaluate_file(wanted: Wanted) -> Scores:
     if not wanted.data.get("source"):
         raise UserError("--narratives needs references. Give their data folder as --source.")
     folder = AnnotatedFolder(wanted.data["source"], wanted.data.get("images", ""))
-    kind, references = _references(folder, wanted.split)
-    told = _read(wanted, references)
+    references = _References(folder, wanted.split)
+    told = references.read_outputs(wanted.narratives)
     photos = _sample(list(told), wanted.request.limit)
-    scores = _overlap([told[photo] for photo in photos], [references[photo] for photo in photos])
-    return {"split": wanted.split, "references": kind, **scores}
+    scores = references.overlap({photo: told[photo] for photo in photos})
+    return {"split": wanted.split, "references": references.kind, **scores}
 
 
 def _narration(parts: Parts, data: ConfigDict, wanted: Wanted) -> Scores | None:
     folder = AnnotatedFolder(data.source, data.images)
-    kind, references = _references(folder, wanted.split)
-    given = _read(wanted, references) if wanted.narratives else {}
-    named = sorted(given or references)
-    paths = {p: path for p, path in zip(named, folder.find_photos(named), strict=True) if path}
+    references = _References(folder, wanted.split)
+    given = references.read_outputs(wanted.narratives) if wanted.narratives else {}
+    if not (named := [{"photo": photo} for photo in given or references.texts]):
+        return None
+    policy = "refuse" if data.missing_photos == "refuse" else "skip"
+    split = Split.of(named, folder, wanted.split, policy)
+    paths = {photo: path for photo, path in zip(split.photos, split.paths, strict=True) if path}
     photos = _sample(list(paths), wanted.request.limit or parts.settings.scored_photos)
     if len(photos) < 2:
         if len(paths) > 1 and WHOLE in wanted.parts:
             raise UserError("CIDEr needs two or more narratives. Raise --limit.")
         return None
-    groups = [references[photo] for photo in photos]
+    contents = dict(zip(split.photos, split.contents, strict=True))
+    trained = [parts.folder.part(name) for name in _NEEDED]
+    seen = evaluation.trained_on(trained, photos, [contents[photo] for photo in photos])
 
     def scores(baseline: str | None) -> Scores:
         narrator = Narrator(parts.folder.path, baseline=baseline, narration=wanted.narration)
         bar = progress.bar(f"Narrating ({baseline or 'model'})", photos, unit="photo")
-        told = [narrator.narrate(paths[photo]) for photo in bar]
-        counts = [len(narrative.sentences) for narrative in told]
-        return _overlap([narrative.text for narrative in told], groups) | {
+        told = {photo: narrator.narrate(paths[photo]) for photo in bar}
+        counts = [len(narrative.sentences) for narrative in told.values()]
+        return references.overlap({photo: narrative.text for photo, narrative in told.items()}) | {
             "sentences": fmean(counts),
             "four_or_more": 100 * fmean(count >= _ENOUGH_SENTENCES for count in counts),
         }
 
     baselines = {name: scores(name) for name in WRITERS if name in parts}
     if given:
-        baselines[Path(wanted.narratives).name] = _overlap([given[p] for p in photos], groups)
-    return {"references": kind, **scores(None), "baselines": baselines}
+        name = Path(wanted.narratives).name
+        baselines[name] = references.overlap({photo: given[photo] for photo in photos})
+        if separate := baselines[name].get("separate_captions"):
+            baselines[f"{name}, separate captions"] = separate
+    counts = {"missing_images": split.missing_images, "trained_on_images": seen}
+    return {"references": references.kind, **scores(None), **counts, "baselines": baselines}
 
 
-def _references(folder: AnnotatedFolder, split: str) -> tuple[str, dict[str, list[str]]]:
+class _References:
     """People's narratives if the split has them. Else a photo's captions, joined, stand in."""
-    texts = collections.defaultdict(list)
-    narratives = folder.read(["narratives"], split)
-    for record in narratives or folder.read(["captions"], split):
-        texts[record["photo"]].append(record["text"])
-    if narratives:
-        return "narratives", dict(texts)
-    return "joined captions", {photo: [" ".join(own)] for photo, own in texts.items()}
 
-
-def _read(wanted: Wanted, references: Mapping[str, Any]) -> dict[str, str]:
-    """A photo's several records, such as one for each region, are joined in order."""
-    told = collections.defaultdict(list)
-    path = storage.user_path(wanted.narratives)
-    for record in formats.narratives(problems.refuse_or_warn, path):
-        told[record["photo"]].append(record["text"])
-    kept = {photo: " ".join(told[photo]) for photo in sorted(told) if photo in references}
-    if len(kept) < 2:
-        raise UserError(
-            f"Only {len(kept)} photos of {path} have captions or narratives in the {wanted.split} "
-            "split, and scoring needs two. Check --source, --split and the photos' names."
+    def __init__(self, folder: AnnotatedFolder, split: str) -> None:
+        self._split = split
+        coco = folder.of(["captions"], split) or folder.of(["boxes"], split)
+        self._ids = formats.photos_by_id(problems.refuse, coco[0].files[0]) if coco else {}
+        self._captions = _by_photo(folder.read(["captions"], split))
+        narratives = _by_photo(
+            record
+            for source in folder.of(["narratives"], split)
+            for record in formats.narratives(problems.refuse_or_warn, source.files[0], self._ids)
         )
-    if lacking := len(told) - len(kept):
-        _log.warning("%d photos of %s have no reference. Not scored.", lacking, path)
-    return kept
+        self.kind = "narratives" if narratives else "joined captions"
+        self.texts = narratives or {photo: [" ".join(own)] for photo, own in self._captions.items()}
+
+    def read_outputs(self, file: str) -> dict[str, str]:
+        """Returns a system's text for each photo. One for each region, say, are joined in order."""
+        path = storage.user_path(file)
+        told = _by_photo(formats.narratives(problems.refuse_or_warn, path, self._ids, True))
+        kept = {photo: " ".join(told[photo]) for photo in sorted(told) if photo in self.texts}
+        if len(kept) < 2:
+            raise UserError(
+                f"Only {len(kept)} photos of {path} have captions or narratives in the "
+                f"{self._split} split, and scoring needs two. Check --source, --split and the "
+                "photos' names."
+            )
+        if lacking := len(told) - len(kept):
+            _log.warning("%d photos of %s have no reference. Not scored.", lacking, path)
+        if untold := len(self.texts) - len(kept):
+            _log.warning("%s has no record for %d of the split's photos. Not scored.", path, untold)
+        return kept
+
+    def overlap(self, told: Mapping[str, str]) -> Scores:
+        """Scores each photo's text, and as COCO does too if all the photos have captions."""
+
+        def against(references: Mapping[str, list[str]]) -> Scores:
+            groups = [references[photo] for photo in told]
+            return {"examples": len(told), **captions.summary(list(told.values()), groups)}
+
+        if told.keys() <= self._captions.keys():
+            return against(self.texts) | {"separate_captions": against(self._captions)}
+        return against(self.texts)
+
+
+def _by_photo(records: Iterable[Record]) -> dict[str, list[str]]:
+    texts = collections.defaultdict(list)
+    for record in records:
+        texts[record["photo"]].append(record["text"])
+    return dict(texts)
 
 
 def _sample(photos: Sequence[str], limit: int) -> list[str]:
     return [photos[row] for row in Request(limit=limit).sample(len(photos))]
-
-
-def _overlap(texts: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
-    return {"examples": len(texts), **captions.summary(texts, references)}

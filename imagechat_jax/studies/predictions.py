@@ -29,7 +29,7 @@ class StoredReplies:
     def _parse(self, record: Any) -> tuple[tuple[Any, ...], str, str]:
         photo = self._source.name_in(record, "image", "image_hash", "photo")
         # `evaluate` cuts the history to what the model saw, so its true reply tells the turn.
-        said = _optional(record, "true_reply") or tuple(_texts(record, "history"))
+        said = _optional(record, "true_reply") or tuple(fields.texts(record, "history", "|"))
         return (photo, said), _optional(record, "style"), fields.text(record, "reply")
 
     def _replies(self, photo: str, turn: int) -> dict[str, str]:
@@ -65,8 +65,8 @@ class StoredNarratives:
         if not told and not parsed["question"]:
             raise RecordError('The record has no "narrative" and no "question". Add one.')
         return parsed | {
-            "choices": _texts(record, "choices"),
-            "narrative": " ".join(_texts(record, told, separator=None)) if told else None,
+            "choices": fields.texts(record, "choices", "|"),
+            "narrative": " ".join(fields.texts(record, told)) if told else None,
         }
 
     def questions(self, photo: str) -> dict[str, list[str]]:
@@ -106,10 +106,3 @@ def _records(path: Path, parse: Callable[[Any], Any]) -> Iterator[Any]:
 
 def _optional(record: dict[str, Any], name: str) -> str:
     return "" if record.get(name) is None else fields.text(record, name)
-
-
-def _texts(record: dict[str, Any], name: str, separator: str | None = "|") -> list[str]:
-    """Returns a list's texts. In a table, one cell holds them all."""
-    listed = record.get(name) or []
-    listed = listed.split(separator) if isinstance(listed, str) else listed
-    return [fields.text({name: part}, name) for part in fields.items({name: listed}, name)]

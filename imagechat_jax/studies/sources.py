@@ -9,7 +9,7 @@ from PIL import Image
 
 from imagechat_jax.data import photo_folders
 from imagechat_jax.data.annotations import fields
-from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder, read_dialogue_file
 from imagechat_jax.data.problems import refuse
 from imagechat_jax.errors import UserError
@@ -52,7 +52,7 @@ def of_dialogues(plan: Plan) -> Source:
     for dialogue in read_dialogue_file(folder.file(plan.split)):
         if dialogue.photo:
             dialogues.setdefault(dialogue.photo, dataclasses.replace(dialogue, candidates=()))
-    paths = dict(zip(dialogues, folder.find_photos(list(dialogues)), strict=True))
+    paths = dict(zip(dialogues, folder.find_photos(list(dialogues), plan.split), strict=True))
     return dataclasses.replace(_sampled(paths, plan), split=plan.split, dialogues=dialogues)
 
 
@@ -74,12 +74,12 @@ def _of_annotations(folder: AnnotatedFolder, plan: Plan) -> Source:
         raise UserError(f"{folder.path} has no {plan.split} split. Use {' or '.join(splits)}.")
     names: set[str] = set()
     questions: dict[str, list[str]] = {}
-    for source in folder.sources:
-        for record in source.parse(refuse) if source.split == plan.split else ():
+    for source in folder.of(list(FORMATS), plan.split):
+        for record in source.parse(refuse):
             names.add(record["photo"])
             if source.kind == "vqg":
                 questions.setdefault(record["photo"], []).append(record["text"])
-    paths = dict(zip(sorted(names), folder.find_photos(sorted(names)), strict=True))
+    paths = dict(zip(sorted(names), folder.find_photos(sorted(names), plan.split), strict=True))
     return dataclasses.replace(_sampled(paths, plan), split=plan.split, questions=questions)
 
 

@@ -14,11 +14,12 @@ from PIL import Image
 
 from imagechat_jax import caches, storage
 from imagechat_jax.data import corpus as corpora
+from imagechat_jax.data import missing_photos as policies
+from imagechat_jax.data import photo_contents
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import backbones, imported, sentences
-from imagechat_jax.features.photos import readable
 from imagechat_jax.models.inputs import PhotoEncoder
 from imagechat_jax.models.resnet import ResNet
 from imagechat_jax.tasks import inheritance
@@ -49,6 +50,11 @@ class Turns:
 
     def take(self, rows: np.ndarray) -> "Turns":
         return dataclasses.replace(self, corpus=self.corpus.take(rows))
+
+    @property
+    def found(self) -> np.ndarray:
+        """Which of the corpus's photos are there, even for a model that ignores them."""
+        return self.photos.present if self.photos else np.array([*map(bool, self.paths)], bool)
 
     @property
     def has_photo(self) -> np.ndarray:
@@ -85,7 +91,7 @@ class DialogueTask(Task):
         trained = {styles.index(name) for name in corpus.styles}
         vocabulary = cls._vocabulary(config, corpus, [styles.names[n] for n in trained])
         has_photos = config.inputs.photo and (
-            any(folder.find_photos(corpus.photos))
+            any(map(photo_contents.is_sound, folder.find_photos(corpus.photos, "train")))
             or (
                 config.backbone.tuning == "frozen"
                 and imported.covers_any(config.backbone.name, corpus.photos)
@@ -160,9 +166,17 @@ class DialogueTask(Task):
         if turns is None:
             return None
         key = storage.digest(turns.corpus.key, np.flatnonzero(turns.has_photo).tolist())
-        photo_ids = [turns.corpus.photos[n] for n in np.unique(turns.corpus.photo) if n >= 0]
-        examples = self.examples_for(turns)
-        return dataclasses.replace(examples, key=key, photo_ids=photo_ids, info=turns)
+        used, found = [n for n in np.unique(turns.corpus.photo) if n >= 0], turns.found
+        return dataclasses.replace(
+            self.examples_for(turns),
+            key=key,
+            photo_ids=[turns.corpus.photos[n] for n in used],
+            photo_contents=photo_contents.digests(
+                [turns.paths[n] if found[n] else None for n in used]
+            ),
+            sees_photos=turns.photos is not None,
+            info=turns,
+        )
 
     def turns(self, split: str, data: ConfigDict) -> Turns | None:
         folder = DialogueFolder(data.source, data.images)
@@ -174,21 +188,21 @@ class DialogueTask(Task):
         if unknown and self.config.inputs.style:
             told = "The model saw no example of %d of the styles in %s, such as %s."
             _log.warning(told, len(unknown), split, ", ".join(unknown[:5]))
-        turns = self.look_at(corpus, folder.find_photos(corpus.photos))
+        turns = self.look_at(corpus, folder.find_photos(corpus.photos, split))
         if self.backbone is None and self.config.inputs.photo and any(turns.paths):
             _log.warning("This model was trained without photos, so it ignores those in %s.", split)
         return _apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}")
 
     def look_at(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
         """Returns the turns with this model's view of their photos."""
-        if self.backbone is None:
-            return Turns(corpus, None, paths)
-        if not self._tunes_backbone:
+        if self.backbone and not self._tunes_backbone:
             photos = Photos(*imported.pooled(self.backbone, corpus.photos, paths))
             return Turns(corpus, photos, paths)
-        present = readable(self.backbone.view, paths)
-        found = [path if ok else None for path, ok in zip(paths, present, strict=True)]
-        return Turns(corpus, Photos(Pixels(found, self.backbone.view), present), paths)
+        present = np.array([*map(bool, photo_contents.sound_digests(paths))], bool)
+        paths = [path if ok else None for path, ok in zip(paths, present, strict=True)]
+        if self.backbone is None:
+            return Turns(corpus, None, paths)
+        return Turns(corpus, Photos(Pixels(paths, self.backbone.view), present), paths)
 
     def one_turn(self, photos: Photos | None, style: str, history: Sequence[str]) -> Turns:
         """Returns the next turn of a conversation, for a photo from `see`."""
@@ -280,26 +294,16 @@ class DialogueTask(Task):
 
 def missing_photos(turns: Turns) -> int:
     """Counts the photos that the data names but lacks."""
-    if turns.photos is None:
-        return sum(path is None for path in turns.paths)
-    return int((~turns.photos.present).sum())
+    return int((~turns.found).sum())
 
 
 def _apply_policy(turns: Turns, policy: str, what: str) -> Turns:
-    corpus = turns.corpus
-    has_photo = turns.has_photo
-    if turns.photos is None:  # A model that ignores photos skips the same turns, for comparison.
-        has_photo = np.array([*map(bool, turns.paths), False])[corpus.photo] | (policy == "mask")
-    is_missing = (corpus.photo >= 0) & ~has_photo
-    if not is_missing.any():
+    """A model that ignores photos skips the same turns as one that does not, for comparison."""
+    if turns.photos is None and policy == "mask":
         return turns
-    count = f"{missing_photos(turns):,} of the {len(corpus.photos):,} {what} are missing"
-    if policy == "refuse" or (policy == "skip" and is_missing.all()):
-        raise UserError(
-            f"{count}, such as {corpus.photos[corpus.photo[is_missing][0]]}. Fetch them, "
-            "or mask them: --config.data.missing_photos=mask in train, --missing_photos=mask "
-            "in evaluate."
-        )
-    fate = "skipped" if policy == "skip" else "masked"
-    _log.warning("%s, and are %s in %s turns.", count, fate, f"{is_missing.sum():,}")
-    return turns.take(~is_missing) if policy == "skip" else turns
+    corpus = turns.corpus
+    is_missing = ~np.append(turns.found, True)[corpus.photo]
+    needed = policy == "skip" and bool(is_missing.all())  # A masked turn still has its text.
+    affected = f" in {is_missing.sum():,} turns"
+    stay = policies.kept(corpus.photos, turns.found, policy, what, needed, affected)
+    return turns if stay.all() else turns.take(np.append(stay, True)[corpus.photo])

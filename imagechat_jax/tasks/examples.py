@@ -46,6 +46,8 @@ class Examples:
     packings: Sequence[Packing] = ()
     key: str = ""  # A digest of the data, so that a run does not resume on other data.
     photo_ids: Sequence[str] = ()  # The photos they are about, whether on disk or not.
+    photo_contents: Sequence[str] = ()  # Each one's digest, or "" if it has no sound file.
+    sees_photos: bool = True  # If not, a run may resume although the photos have changed.
     info: Any = None  # Whatever else the task needs for scoring.
 
     def __len__(self) -> int:

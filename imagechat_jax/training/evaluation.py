@@ -1,15 +1,15 @@
 """Scoring a model folder on a split."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from imagechat_jax.data import photo_contents
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.errors import UserError
 from imagechat_jax.tasks.base import Request, Scores, Trained
-from imagechat_jax.training.model_folder import photo_digests
 
 _log = logging.getLogger(__name__)
 
@@ -37,13 +37,16 @@ def score(part: Trained, split: str, data: ConfigDict, request: Request) -> Scor
     """Returns None if the data has no such split for this part."""
     if (examples := part.task.examples(split, data)) is None:
         return None
-    trained_on = () if part.photo_digests is None else part.photo_digests
-    seen = int(np.isin(photo_digests(examples.photo_ids), trained_on).sum())
-    if seen:
-        _log.warning(
-            "The model trained on %s of these %s photos, so its scores are too good.",
-            f"{seen:,}",
-            f"{len(examples.photo_ids):,}",
-        )
+    seen = trained_on([part], examples.photo_ids, examples.photo_contents)
     scores = part.task.evaluate(part.variables, examples, request)
     return {**scores, "trained_on_images": seen}
+
+
+def trained_on(parts: Sequence[Trained], names: Sequence[str], contents: Sequence[str]) -> int:
+    """Counts the photos that any of the parts trained on, and warns if there are some."""
+    known = [part.photo_digests for part in parts if part.photo_digests is not None]
+    marks = np.concatenate([np.zeros(0, np.uint64), *known])
+    if seen := int(photo_contents.is_marked(names, contents, marks).sum()):
+        told = "The model trained on %s of these %s photos, so its scores are too good."
+        _log.warning(told, f"{seen:,}", f"{len(names):,}")
+    return seen

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -90,9 +90,3 @@ def save_part(
     parts = stored.read_manifest(folder)["parts"] if (folder / stored.MANIFEST).exists() else {}
     entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.assets}
     stored.write_manifest(folder, config, {**parts, name: entry})
-
-
-def photo_digests(photo_ids: Iterable[str]) -> np.ndarray:
-    """Returns the photos as sorted numbers, which tell overlap and do not disclose their names."""
-    digests = b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in photo_ids)
-    return np.unique(np.frombuffer(digests, "<u8"))

@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from imagechat_jax import folders, presets, sharding, storage, tasks
+from imagechat_jax.data import photo_contents
 from imagechat_jax.errors import UserError
 from imagechat_jax.folders import Folder
 from imagechat_jax.presets import stored
@@ -65,14 +66,14 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
     task = tasks.task_class(config.task).prepare(config, parent)
     train, valid = (task.examples(split, config.data) for split in ("train", "valid"))
     keys = ["" if examples is None else examples.key for examples in (train, valid)]
-    sharding.require_same(storage.digest(keys), f"the data in {config.data.source}")
+    seen = [list(e.photo_contents) if e and e.sees_photos else [] for e in (train, valid)]
+    sharding.require_same(storage.digest(keys, seen), f"the data in {config.data.source}")
     if train is None or not len(train):
         raise UserError(f"{config.data.source} has no training data for {name}. Add some.")
     if valid is None:
         _log.warning("There is no valid split for %s, so the last step's weights are kept.", name)
-    sharding.on_lead(
-        lambda: run_record.write(run, folder, name, storage.digest(*keys, task.assets))
-    )
+    digests = {"data": storage.digest(*keys, task.assets), "photos": storage.digest(seen)}
+    sharding.on_lead(lambda: run_record.write(run, folder, name, digests))
 
     def initial() -> Variables:
         variables = task.initial_variables(jax.random.key(config.seed))
@@ -80,7 +81,7 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
 
     variables, result = Trainer(task, train, valid, folder, name).run(initial)
     variables = task.finish({**variables, "frozen": task.frozen_params()}, valid)
-    photos = model_folder.photo_digests(train.photo_ids)
+    photos = photo_contents.marks(train.photo_ids, train.photo_contents)
     if parent and parent.photo_digests is not None:
         photos = np.union1d(photos, parent.photo_digests)
 

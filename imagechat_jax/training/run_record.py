@@ -33,15 +33,21 @@ def resumed_config(config: ConfigDict, begun: Mapping[str, Any], workdir: Folder
     return config
 
 
-def write(config: ConfigDict, workdir: Folder, part: str, data_key: str) -> None:
-    """Notes the config and a part's data, unless that part has checkpoints from other data."""
-    keys = _read(workdir).get("data", {})
-    if keys.get(part, data_key) != data_key and _has_checkpoints(workdir, part):
-        raise UserError(
-            f"The data in {config.data.source} has changed since the run in {workdir} began. "
-            "Restore it, or choose a new workdir."
-        )
-    body = {"config": config.to_dict(), "data": {**keys, part: data_key}}
+def write(config: ConfigDict, workdir: Folder, part: str, digests: Mapping[str, str]) -> None:
+    """Notes the config and the digests of a part's `data` and `photos`.
+
+    A part that has checkpoints from other digests is refused. The first release noted no photos.
+    """
+    earlier, body = _read(workdir), {"config": config.to_dict()}
+    for name, digest in digests.items():
+        keys = earlier.get(name, {})
+        if keys.get(part, digest) != digest and _has_checkpoints(workdir, part):
+            what = "data" if name == "data" else "content of a photo"
+            raise UserError(
+                f"The {what} in {config.data.source} has changed since the run in {workdir} "
+                "began. Restore it, or choose a new workdir."
+            )
+        body[name] = {**keys, part: digest}
     record = {"format": _FORMAT, "format_version": _VERSION, **body}
     storage.write_json(workdir.path / stored.RUN_RECORD, record)
     workdir.publish(stored.RUN_RECORD)
@@ -57,7 +63,10 @@ def _read(workdir: Folder) -> dict[str, Any]:
         return {}
     record = storage.read_json(path)
     storage.check_format(record, _FORMAT, _VERSION, path)
-    if not all(isinstance(record.get(name), dict) for name in ("config", "data")):
+    if not all(
+        isinstance(x, dict)
+        for x in (record.get("config"), record.get("data"), record.get("photos", {}))
+    ):
         raise UserError(f"{path} lacks its config or its data. Restore it, or delete it.")
     return dict(record)
 

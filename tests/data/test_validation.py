@@ -135,3 +135,13 @@ def test_damaged_photos_are_named_on_request(tmp_path, imagechat):
     (problem,) = imagechat(*command, "--decode_photos")["problems"]
     assert problem["file"].endswith("a.jpg")
     assert "not an image" in problem["message"]
+
+
+def test_a_key_in_another_case_is_read_and_a_misspelt_one_is_named(tmp_path):
+    record = {"Image_Hash": "a", "Dialog": [["Sweet", "Nice"]]}
+    records = [record | {key: [["x", "Nice"]]} for key in ("Candidates", "label_candidates")]
+    (tmp_path / "test.json").write_text(json.dumps(records))
+    result = validate(str(tmp_path))
+    assert (result["images"], result["splits"]["test"]["turns"]["1"]["with_candidates"]) == (1, 1)
+    (problem,) = result["problems"]
+    assert problem["record"] == "record 2" and 'meant to be "candidates"' in problem["message"]

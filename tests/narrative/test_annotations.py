@@ -151,3 +151,104 @@ def test_simulated_users_repeat_themselves_only_if_they_have_tastes(taste, low, 
         answers[choice["user"]].append(choice["answer"])
     same = [a == b for own in answers.values() for a, b in zip(own[::2], own[1::2], strict=True)]
     assert low < sum(same) / len(same) < high
+
+
+def errors(folder):
+    return [str(problem) for problem in survey(folder)[1] if problem.severity == "error"]
+
+
+BOXES = instances({"bbox": [1, 1, 9, 9]}, {"bbox": [2, 2, 9, 9]})
+ANSWER = ANSWERS["annotations"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        (
+            "instances_train.json",
+            BOXES | {"images": [IMAGES[0] | {"file_name": "../a"}]},
+            "outside",
+        ),
+        ("instances_train.json", BOXES | {"images": [{"file_name": "a"}]}, '"id"'),
+        (
+            "instances_train.json",
+            BOXES | {"images": [*IMAGES, IMAGES[0] | {"width": 5}]},
+            "its own",
+        ),
+        ("instances_train.json", BOXES | {"categories": [{"id": 18, "name": ""}]}, '"name"'),
+        ("instances_train.json", BOXES | {"images": None}, '"images"'),
+        ("instances_train.json", json.dumps(BOXES)[:40], "not valid JSON"),
+        ("captions_train.json", {"annotations": [{"image_id": 9, "caption": "A"}] * 2}, '"images"'),
+        ("train_annotations.json", {"annotations": [ANSWER | {"answers": []}]}, "is empty"),
+        ("train_annotations.json", {"annotations": [ANSWER, ANSWER]}, "its own"),
+        ("train_annotations.json", json.dumps(ANSWERS)[:40], "not valid JSON"),
+    ],
+)
+def test_one_mistake_is_one_error(folder, name, content, named):
+    beside = {"train_questions.json": QUESTIONS} if "annotations" in name else {}
+    (error,) = errors(folder({name: content, **beside}))
+    assert named in error
+
+
+def test_a_records_own_mistake_is_listed_although_its_photo_is_faulty(folder):
+    listed = instances({"bbox": [1]}) | {"images": [IMAGES[0] | {"width": 0}]}
+    assert len(errors(folder({"instances_train.json": listed}))) == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "photo"),
+    [
+        (
+            {
+                "OpenEnded_abstract_v002_val2015_questions.json": QUESTIONS,
+                "MultipleChoice_abstract_v002_val2015_questions.json": QUESTIONS | {"task": "mc"},
+                "abstract_v002_val2015_annotations.json": ANSWERS,
+            },
+            "scene_img_abstract_v002_val2015/abstract_v002_val2015_000000000009.png",
+        ),
+        ({"val/questions.json": QUESTIONS, "val/annotations.json": ANSWERS}, "val/9.jpg"),
+        ({"valid/_annotations.coco.json": instances({"bbox": [1] * 4})}, "valid/9.jpg"),
+        ({"export/instances_valid.json": instances({"bbox": [1] * 4})}, "export/images/9.jpg"),
+    ],
+)
+def test_other_tools_names_and_layouts_are_read(folder, tmp_path, files, photo):
+    (tmp_path / photo).parent.mkdir(parents=True)
+    Image.new("RGB", (8, 8)).save(tmp_path / photo)
+    splits, found, photos = survey(folder(files))
+    assert [sum(splits["valid"]["records"].values()), found, photos] == [1, [], [tmp_path / photo]]
+
+
+def test_a_copy_is_read_once_and_vqg_photo_sets_are_joined(folder):
+    rows = "image_id,questions\n9,{}\n".format
+    sets = {"coco_val_all.csv": rows("Who?"), "bing_val_all.csv": rows("Why?")}
+    data = folder({"val_questions.json": QUESTIONS, "valid_questions.json": QUESTIONS, **sets})
+    assert (len(data.read(["vqa"], "valid")), len(data.read(["vqg"], "valid"))) == (1, 2)
+
+
+def test_validation_names_two_releases(folder):
+    files = {"v1/val_questions.json": QUESTIONS, "v2/val_questions.json": QUESTIONS | {"v": 2}}
+    (error,) = errors(folder(files))
+    assert "v1/val_questions.json and" in error and "*v2*val_questions.json" in error
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "pizza|Ann's plate",
+        "pizza, Ann's plate",
+        "[pizza; Ann's plate]",
+        """['pizza', "Ann's plate"]""",
+        """['pizza' "Ann's plate"]""",
+        """('pizza', 'Ann\\'s plate')""",
+        """["pizza","Ann\\u0027s plate"]""",
+    ],
+)
+def test_a_list_in_a_cell_is_read_as_its_items(folder, cell):
+    table = 'user,photo,question,answer,choices\nann,9,What?,pizza,"{}"\n'
+    data = folder({"choices_train.csv": table.format(cell.replace('"', '""'))})
+    assert data.read(["choices"], "train")[0]["choices"] == ["pizza", "Ann's plate"]
+
+
+def test_prose_in_brackets_stays_text_and_keys_may_be_in_any_case(folder):
+    data = folder({"narratives_train.json": [{"Photo": "a", "Narrative": "[1]"}]})
+    assert data.read(["narratives"], "train")[0]["text"] == "[1]"

@@ -65,7 +65,7 @@ def test_fine_tuning_adds_styles_and_words_and_keeps_the_rest(
     assert new.task.styles.names == (*old.task.styles.names, "Pirate")
     assert old.task.vocabulary.ids.items() < new.task.vocabulary.ids.items()
     assert "ahoy" in new.task.vocabulary.ids
-    assert len(new.photo_digests) == len(old.photo_digests) + 4
+    assert len(new.photo_digests) == len(old.photo_digests) + 4 * 2  # Contents and names.
     moved = jax.tree.map(
         lambda a, b: np.abs(b[: len(a)] - a).max(), old.variables["params"], new.variables["params"]
     )

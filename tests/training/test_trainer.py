@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -75,3 +76,15 @@ def test_it_stops_early_keeps_the_best_step_and_warns_at_chance(
     assert (result["step"], result["best_step"], result["valid"]["r@1"]) == (9, 6, 2.0)
     assert weights(tmp_path / "run") == weights(finished)
     assert "still at chance at step 9" in caplog.text
+
+
+def test_a_changed_photo_is_refused(train, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    changes = {"data.source": str(data), "train.steps": 1}
+    train(changes)
+    (tmp_path / "run/model.json").unlink()
+    shutil.copy(data / "images/test_000.png", data / "images/train_000.png")
+    with pytest.raises(UserError, match=r"content of a photo .* has changed since the run"):
+        train(changes)
+    shutil.copy(scenes / "images/train_000.png", data / "images")
+    assert train(changes)["resumed_from"] == 1

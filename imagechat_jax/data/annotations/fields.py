@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from imagechat_jax.data.csv_records import identifier
 from imagechat_jax.data.dialogue_formats import MAX_LISTED_TEXTS, MAX_TEXT_CHARACTERS
+from imagechat_jax.data.loose_values import cell_items, with_plain_keys
 from imagechat_jax.data.photo_folders import stays_inside
 from imagechat_jax.data.problems import Problem, RecordError, Report
 
@@ -19,13 +20,19 @@ class PassedOver(RecordError):
     """A record that official files hold too, and that is of no use. It is only a warning."""
 
 
+class AlreadyReported(RecordError):
+    """A record that cannot be used only because another, whose error is reported, is faulty."""
+
+
 def converted(
     rows: Iterable[tuple[str, Any]], path: Path, report: Report, convert: Callable[[Any], _T]
 ) -> Iterator[_T]:
     """Yields `convert(record)` for each sound record, and reports the others."""
     for place, record in rows:
         try:
-            yield convert(record)
+            yield convert(with_plain_keys(record))
+        except AlreadyReported:
+            continue
         except PassedOver as error:
             report(Problem(path, place, str(error), "warning"))
         except RecordError as error:
@@ -69,6 +76,17 @@ def photo(record: Any, *names: str) -> str:
     if not stays_inside(name):
         raise RecordError(f"The photo {name!r} lies outside the folder. Give a path below it.")
     return name
+
+
+def texts(record: Any, name: str, separator: str = "") -> list[str]:
+    """Returns an optional list's texts. In a table, one cell holds them all."""
+    value = record.get(name)
+    if value in (None, ""):
+        return []
+    if not isinstance(value, list):
+        text(record, name)  # Checks its type and length.
+        value = cell_items(str(value), separator)
+    return [text({name: part}, name) for part in items({name: value}, name)]
 
 
 def whole_number(record: Any, name: str) -> int:

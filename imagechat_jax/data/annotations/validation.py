@@ -1,53 +1,68 @@
 """Checking a folder of annotated photos in one pass."""
 
 import collections
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from imagechat_jax import progress
-from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data import photo_contents
+from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder, Source
 from imagechat_jax.data.dialogues import SPLITS
 from imagechat_jax.data.problems import Problem
+from imagechat_jax.errors import UserError
 
 
 def survey(folder: AnnotatedFolder) -> tuple[dict[str, Any], list[Problem], list[Path]]:
     """Returns each split's counts, every problem, and the photos' files."""
     problems: list[Problem] = []
-    splits, files = {}, []
-    met: dict[tuple[str, str], set[str]] = collections.defaultdict(set)
+    splits = {}
+    photos: dict[str, dict[str, Path | None]] = {}
+    users: dict[str, set[str]] = collections.defaultdict(set)
     for split in SPLITS:
         counts: collections.Counter[str] = collections.Counter()
-        for source in (source for source in folder.sources if source.split == split):
+        names: set[str] = set()
+        for source in _sources(folder, split, problems):
             path, before = source.files[0], counts[source.kind]
             for record in progress.bar(path.name, source.parse(problems.append), delay=2):
                 counts[source.kind] += 1
-                for name in {"photo", "user"} & record.keys():
-                    met[split, name].add(record[name])
-            if counts[source.kind] == before and all(p.file != path for p in problems):
-                problems.append(Problem(path, "", "It holds no record. Add some, or remove it."))
+                names.add(record["photo"])
+                users[split].update([record["user"]] if "user" in record else ())
+            has_error = any(p.file in source.files and p.severity == "error" for p in problems)
+            if counts[source.kind] == before and not has_error:
+                message = "It holds no usable record. Add some, or remove it."
+                problems.append(Problem(path, "", message))
             if source.kind.endswith("vqa") and len(source.files) == 1 and split != "test":
                 message = "Its annotations file is absent, so its questions have no answers."
                 problems.append(Problem(path, "", message, "warning"))
+        listed = sorted(names)
+        photos[split] = dict(zip(listed, folder.find_photos(listed, split), strict=True))
         if counts:
-            found = [path for path in folder.find_photos(sorted(met[split, "photo"])) if path]
-            photos = len(met[split, "photo"])
+            missing = sum(path is None for path in photos[split].values())
             splits[split] = {
                 "records": dict(counts),
-                "images": photos,
-                "missing_images": photos - len(found),
+                "images": len(names),
+                "missing_images": missing,
             }
-            files += found
-    return splits, [*problems, *_seen_in_training(folder, met)], files
+    for split in SPLITS[1:]:
+        shared = {
+            "photo": photo_contents.repeated(photos[split], photos["train"]),
+            "user": sorted(users[split] & users["train"]),
+        }
+        for name, found in shared.items():
+            if found:
+                message = (
+                    f"{len(found):,} {name}s of {split}, such as {found[0]}, are in train too. "
+                    f"Scores on them would be too high. Keep each {name} in one split."
+                )
+                problems.append(Problem(folder.path, "", message, "warning"))
+    return splits, problems, [path for own in photos.values() for path in own.values() if path]
 
 
-def _seen_in_training(
-    folder: AnnotatedFolder, met: dict[tuple[str, str], set[str]]
-) -> Iterator[Problem]:
-    for (split, name), found in list(met.items()):
-        if split != "train" and (shared := found & met["train", name]):
-            message = (
-                f"{len(shared):,} {name}s of {split}, such as {min(shared)}, are in train too. "
-                f"Scores on them would be too high. Keep each {name} in one split."
-            )
-            yield Problem(folder.path, "", message, "warning")
+def _sources(folder: AnnotatedFolder, split: str, problems: list[Problem]) -> list[Source]:
+    found = []
+    for kind in FORMATS:
+        try:
+            found += folder.of([kind], split)
+        except UserError as error:
+            problems.append(Problem(folder.path, "", str(error)))
+    return found

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-import logging
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from imagechat_jax import storage
+from imagechat_jax.data import missing_photos, photo_contents
 from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
@@ -26,8 +27,6 @@ from imagechat_jax.tasks.examples import Column, Examples, Lookup
 from imagechat_jax.text import caption_questions
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
 
-_log = logging.getLogger(__name__)
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
@@ -36,37 +35,43 @@ class Split:
     records: list[Record]
     photos: list[str]
     paths: list[Path | None]
+    contents: list[str]
     index: np.ndarray
     key: str
     missing_images: int
 
     @classmethod
-    def of(
-        cls, records: list[Record], folder: AnnotatedFolder, key: str, missing_photos: str
-    ) -> "Split":
+    def of(cls, records: list[Record], folder: AnnotatedFolder, split: str, policy: str) -> "Split":
+        """Finds the records' photos, and applies `policy` to those that are absent or damaged."""
         named = sorted({record["photo"] for record in records})
-        paths = dict(zip(named, folder.find_photos(named), strict=True))
-        if missing := [photo for photo in named if not paths[photo]]:
-            told = f"{len(missing):,} of {len(named):,} photos, such as {missing[0]}, are missing"
-            if missing_photos == "refuse" or len(missing) == len(named):
-                raise UserError(
-                    f"{told}. Put them in {folder.path / 'images'}, or name their folder."
-                )
-            _log.warning(
-                "%s. They are %s.", told, "masked" if missing_photos == "mask" else "skipped"
-            )
-        photos = [photo for photo in named if paths[photo] or missing_photos == "mask"]
+        files = dict(zip(named, folder.find_photos(named, split), strict=True))
+        digests = dict(zip(named, photo_contents.sound_digests([*files.values()]), strict=True))
+        present = list(map(bool, digests.values()))
+        stay = missing_photos.kept(named, present, policy, f"{split} photos in {folder.path}")
+        photos = list(itertools.compress(named, stay))
         places = {photo: n for n, photo in enumerate(photos)}
         kept = [record for record in records if record["photo"] in places]
-        index = np.array([places[record["photo"]] for record in kept], np.int32)
-        key = storage.digest(key, missing)
-        return cls(kept, photos, [paths[photo] for photo in photos], index, key, len(missing))
+        return cls(
+            kept,
+            photos,
+            paths=[files[photo] if digests[photo] else None for photo in photos],
+            contents=[digests[photo] for photo in photos],
+            index=np.array([places[record["photo"]] for record in kept], np.int32),
+            key=storage.digest(storage.digest(records), [p for p in named if not files[p]]),
+            missing_images=present.count(False),
+        )
 
     def __getitem__(self, field: str) -> list[Any]:
         return [record[field] for record in self.records]
 
     def examples(self, columns: Mapping[str, Column], info: Any = None) -> Examples:
-        return Examples(columns, key=self.key, photo_ids=self.photos, info=info or self)
+        return Examples(
+            columns,
+            key=self.key,
+            photo_ids=self.photos,
+            photo_contents=self.contents,
+            info=info or self,
+        )
 
 
 class PhotoTask(Task):
@@ -100,7 +105,7 @@ class PhotoTask(Task):
             return None
         is_unmaskable = data.missing_photos == "mask" and not cls.can_mask_photos
         policy = "skip" if is_unmaskable else data.missing_photos
-        return Split.of(records, folder, storage.digest(records), policy)
+        return Split.of(records, folder, split, policy)
 
     @classmethod
     def read(cls, config: ConfigDict, folder: AnnotatedFolder, split: str) -> list[Record]:

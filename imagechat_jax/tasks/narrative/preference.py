@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from flax import linen as nn
 from ml_collections import ConfigDict
 
 from imagechat_jax import losses
+from imagechat_jax.data import photo_contents
 from imagechat_jax.data.annotations import simulated_users, things
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.records import Record
@@ -228,8 +230,16 @@ class Preference(Labelled):
 def _unseen(folder: AnnotatedFolder, split: str) -> list[Record]:
     """Returns real choices. A held-out one counts only if its user and photo are both new."""
     records = folder.read(["choices"], split)
-    train = folder.read(["choices"], "train") if split != "train" else []
-    users, photos = ({record[name] for record in train} for name in ("user", "photo"))
+    if split == "train":
+        return records
+    train = folder.read(["choices"], "train")
+
+    def files(choices: list[Record], split: str) -> dict[str, Path | None]:
+        names = list({record["photo"] for record in choices})
+        return dict(zip(names, folder.find_photos(names, split), strict=True))
+
+    users = {record["user"] for record in train}
+    photos = set(photo_contents.repeated(files(records, split), files(train, "train")))
     kept = [r for r in records if r["user"] not in users and r["photo"] not in photos]
     if count := len(records) - len(kept):
         _log.warning("%d choices of %s have a user or photo of train. Not used.", count, split)
