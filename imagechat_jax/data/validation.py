@@ -11,7 +11,7 @@ from typing import Any
 from imagechat_jax import progress
 from imagechat_jax.data import photo_contents
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.data.annotations.validation import survey
+from imagechat_jax.data.annotations.validation import NAMING, survey
 from imagechat_jax.data.dialogue_formats import Dialogue, parse_file
 from imagechat_jax.data.dialogues import SPLIT_FILE, DialogueFolder
 from imagechat_jax.data.photos import open_photo
@@ -33,9 +33,9 @@ def validate(source: str, images: str = "", *, decode_photos: bool = False) -> d
     """
     try:
         folder = DialogueFolder(source, images)
-    except UserError:
+    except UserError as error:
         if not (annotated := AnnotatedFolder(source, images)).sources:
-            raise
+            raise UserError(f"{error} {NAMING}" if annotated.unread else str(error)) from None
         annotations, problems, files = survey(annotated)
         problems += _damaged(dict.fromkeys(files)) if decode_photos else ()
         return _result({}, annotations, problems)

@@ -9,7 +9,8 @@ from PIL import Image
 
 from imagechat_jax.data import photo_folders
 from imagechat_jax.data.annotations import fields
-from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder
+from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.sources import FORMATS
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder, read_dialogue_file
 from imagechat_jax.data.problems import refuse
 from imagechat_jax.errors import UserError
@@ -75,7 +76,7 @@ def _of_annotations(folder: AnnotatedFolder, plan: Plan) -> Source:
     names: set[str] = set()
     questions: dict[str, list[str]] = {}
     for source in folder.of(list(FORMATS), plan.split):
-        for record in source.parse(refuse):
+        for record in folder.with_photo_names(source, list(source.parse(refuse))):
             names.add(record["photo"])
             if source.kind == "vqg":
                 questions.setdefault(record["photo"], []).append(record["text"])

@@ -252,3 +252,23 @@ def test_a_list_in_a_cell_is_read_as_its_items(folder, cell):
 def test_prose_in_brackets_stays_text_and_keys_may_be_in_any_case(folder):
     data = folder({"narratives_train.json": [{"Photo": "a", "Narrative": "[1]"}]})
     assert data.read(["narratives"], "train")[0]["text"] == "[1]"
+
+
+def test_a_questions_image_id_is_the_id_that_a_coco_file_lists(folder, tmp_path):
+    for number in (9, 10):
+        Image.new("RGB", (8, 8)).save(tmp_path / f"{number:012}.jpg")
+    images = [{"id": n - 1, "file_name": f"{n:012}.jpg"} for n in (9, 10)]
+    captions = {"images": images, "annotations": [{"image_id": 9, "caption": "A dog."}]}
+    data = folder({"test_questions.json": QUESTIONS, "captions_test.json": captions})
+    assert [record["photo"] for record in data.read(["vqa", "captions"], "test")] == ["10", "10"]
+    assert survey(data)[0]["test"]["images"] == 1
+
+
+def test_a_file_that_only_looks_like_annotations_is_named(folder):
+    files = {
+        "test_questions.json": QUESTIONS,
+        "my_val_captions.json": {},
+        "captions_val_results.json": [],
+    }
+    (problem,) = problems(folder(files))
+    assert "my_val_captions.json: The file is not read" in problem

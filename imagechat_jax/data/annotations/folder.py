@@ -1,96 +1,20 @@
-"""A folder of annotated photos: finding its files by name, and reading them through TFDS."""
+"""A folder of annotated photos: reading its files through TFDS, and finding their photos."""
 
-import collections
 import fnmatch
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from imagechat_jax import storage
 from imagechat_jax.data import photo_folders, records
 from imagechat_jax.data.annotations import formats, synthetic
-from imagechat_jax.data.problems import Report, checked
+from imagechat_jax.data.annotations.sources import FORMATS, VERSION, Source, find_sources
+from imagechat_jax.data.problems import checked
 from imagechat_jax.data.records import Record
-from imagechat_jax.data.source_files import digest, existing_folder
+from imagechat_jax.data.source_files import existing_folder
 from imagechat_jax.errors import UserError
-
-_VERSION = 2
-_DEPTH = 3  # Of the folders that are searched, counting the top one.
-_SPLIT = r"(?P<split>train|validation|valid|val|test)(?:-dev)?(?:\d{4})?"
-_TABLE = r"\.(?:jsonl?|csv|tsv)"
-_TEXT: dict[str, records.Kind] = {"photo": "text", "text": "text"}
-_ANSWERED: dict[str, records.Kind] = {
-    **_TEXT,
-    "question_id": "int",
-    "answer": "text",
-    "answers": "texts",
-    "answer_type": "text",
-}
-_VQA_FILE = (
-    rf"(?:v2_)?(?:openended_|multiplechoice_)?(?:mscoco_|abstract_v002_)?"
-    rf"(?:{_SPLIT}_)?questions\.json"
-)
-
-
-class Format(NamedTuple):
-    pattern: str  # Of its files' names, in lower case. One without a split takes its folder's.
-    example: str
-    read: Callable[..., Iterator[Record]]
-    fields: dict[str, records.Kind]
-
-
-FORMATS = {
-    "vqa": Format(_VQA_FILE, "train_questions.json", formats.vqa, _ANSWERED),
-    "okvqa": Format(_VQA_FILE, "okvqa/train_questions.json", formats.vqa, _ANSWERED),
-    "vqg": Format(rf"[a-z]+_{_SPLIT}_all\.csv", "coco_train_all.csv", formats.vqg, _TEXT),
-    "boxes": Format(
-        rf"instances(?:_{_SPLIT}|_default)?\.json|_annotations\.coco\.json",
-        "instances_train.json",
-        formats.boxes,
-        {"photo": "text", "names": "texts", "corners": "floats"},
-    ),
-    "captions": Format(
-        rf"captions(?:_{_SPLIT})?\.json", "captions_train.json", formats.captions, _TEXT
-    ),
-    "stories": Format(
-        rf"{_SPLIT}\.story-in-sequence\.json",
-        "train.story-in-sequence.json",
-        formats.stories,
-        _TEXT,
-    ),
-    "narratives": Format(
-        rf"narratives(?:_{_SPLIT})?{_TABLE}", "narratives_train.jsonl", formats.narratives, _TEXT
-    ),
-    "choices": Format(
-        rf"choices(?:_{_SPLIT})?{_TABLE}",
-        "choices_train.csv",
-        formats.choices,
-        {**_TEXT, "user": "text", "answer": "text", "choices": "texts"},
-    ),
-}
-
-
-class Source(NamedTuple):
-    """One file, or VQA's questions and their annotations."""
-
-    kind: str
-    split: str
-    files: tuple[Path, ...]
-
-    def parse(self, report: Report) -> Iterator[Record]:
-        return FORMATS[self.kind].read(report, *self.files)
-
-    def fingerprint(self) -> str:
-        return storage.digest(_VERSION, self.kind, list(map(digest, self.files)))
-
-    @property
-    def slot(self) -> tuple[str, str, str]:
-        """Equal for releases of the same data. VQG has a file for each of its photo sets."""
-        photo_set = self.files[0].name.lower().partition("_")[0] if self.kind == "vqg" else ""
-        return self.kind, self.split, photo_set
 
 
 class AnnotatedFolder:
@@ -105,7 +29,7 @@ class AnnotatedFolder:
             source, pattern = os.path.dirname(source) or ".", os.path.basename(source)
         self.path = synthetic.folder() if source == "synthetic" else existing_folder(source)
         self._images = existing_folder(images) if images else None
-        self.sources = _find_sources(self.path)
+        self.sources, self.unread = find_sources(self.path)
         if pattern:
             chosen = [s for s in self.sources if fnmatch.fnmatch(self._name(s), pattern)]
             if not chosen:
@@ -136,8 +60,23 @@ class AnnotatedFolder:
         return [
             {**record, "kind": source.kind}
             for source in self.of(kinds, split)
-            for record in _records(self._prepare(source))
+            for record in self.with_photo_names(source, _records(self._prepare(source)))
         ]
+
+    def with_photo_names(self, source: Source, found: list[Record]) -> list[Record]:
+        """Looks up VQA's and VQG's `image_id` in the split's COCO file, if it lists them all."""
+        if source.kind not in ("vqa", "okvqa", "vqg"):
+            return found
+        numbers = {record["photo"] for record in found}
+        for coco in (s for kind in ("captions", "boxes") for s in self.sources if s.kind == kind):
+            if (
+                coco.split == source.split
+                and numbers <= (ids := _photos_by_id(coco.files[0], coco.fingerprint())).keys()
+            ):
+                if all(number in (ids[number], Path(ids[number]).stem) for number in numbers):
+                    break
+                return [{**record, "photo": ids[record["photo"]]} for record in found]
+        return found
 
     def find_photos(self, photos: Sequence[str], split: str = "") -> list[Path | None]:
         """Returns each photo's file, or None. A number may stand for any of COCO's file names.
@@ -174,7 +113,8 @@ class AnnotatedFolder:
         return [self.path / folder / name for folder in nearest for name in ("images", "")]
 
     def _named(self, split: str) -> list[str]:
-        parsed = (s.parse(lambda problem: None) for s in self.sources if s.split == split)
+        sources = [source for source in self.sources if source.split == split]
+        parsed = (self.with_photo_names(s, list(s.parse(lambda problem: None))) for s in sources)
         return list({record["photo"] for found in parsed for record in found})
 
     def _prepare(self, source: Source) -> Path:
@@ -188,7 +128,7 @@ class AnnotatedFolder:
                 )
 
         description = f"Records of files like {FORMATS[source.kind].example}."
-        schema = records.Schema(source.kind, _VERSION, description, FORMATS[source.kind].fields)
+        schema = records.Schema(source.kind, VERSION, description, FORMATS[source.kind].fields)
         return records.prepare(schema, source.split, source.fingerprint(), generate)
 
 
@@ -198,38 +138,11 @@ def _records(folder: Path) -> list[Record]:
     return list(records.read(folder))
 
 
+@functools.lru_cache(maxsize=8)
+def _photos_by_id(path: Path, fingerprint: str) -> dict[str, str]:
+    return formats.photos_by_id(lambda problem: None, path)  # Reading its records reports them.
+
+
 def _is_coco(path: Path) -> bool:
     is_set = re.fullmatch(r"(?:train|val|test)201[457]", path.parent.name)
     return bool(is_set and photo_folders.NUMBERED.fullmatch(path.stem))
-
-
-def _find_sources(top: Path) -> list[Source]:
-    files: dict[tuple[bool, str, str], list[Path]] = collections.defaultdict(list)
-    for folder, subfolders, names in os.walk(top, followlinks=True):
-        inside = [part.lower() for part in Path(folder).relative_to(top).parts]
-        subfolders[:] = sorted(s for s in subfolders if s[0] != "." and len(inside) + 1 < _DEPTH)
-        # OK-VQA's files are named just like VQA's, so only their folder tells them apart.
-        is_natural = any(re.sub(r"[-_]", "", part) in ("okvqa", "vqg") for part in inside)
-        around = [part for part in (top.name.lower(), *inside) if re.fullmatch(_SPLIT, part)]
-        for name in sorted(names):
-            if (plain := name.lower().removesuffix(".gz")).endswith(("json", "jsonl", "sv")):
-                named = re.search(rf"(?<![a-z]){_SPLIT}", plain)
-                split = photo_folders.split_of(named["split"] if named else "".join(around[-1:]))
-                files[is_natural, split, plain].append(Path(folder, name))
-    sources = []
-    for (is_natural, split, name), paths in files.items():
-        # The full test split holds test-dev's questions, and the open-ended file holds them all.
-        fuller = name.replace("test-dev", "test").replace("multiplechoice_", "openended_")
-        if not split or (fuller != name and (is_natural, split, fuller) in files):
-            continue
-        answers = re.sub("openended_|multiplechoice_", "", name).replace(
-            "questions.", "annotations."
-        )
-        for kind, format in FORMATS.items():
-            if not re.fullmatch(format.pattern, name) or kind == ("vqa" if is_natural else "okvqa"):
-                continue
-            paired = files.get((is_natural, split, answers), []) if answers != name else []
-            for path in paths:
-                nearest = sorted(paired, key=lambda p: -len(os.path.commonpath([p, path])))
-                sources.append(Source(kind, split, (path, *nearest[:1])))
-    return sources

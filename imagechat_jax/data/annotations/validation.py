@@ -6,15 +6,20 @@ from typing import Any
 
 from imagechat_jax import progress
 from imagechat_jax.data import photo_contents
-from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder, Source
+from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.sources import FORMATS, Source
 from imagechat_jax.data.dialogues import SPLITS
 from imagechat_jax.data.problems import Problem
 from imagechat_jax.errors import UserError
 
+NAMING = f"Annotations are named like {', '.join(kind.example for kind in FORMATS.values())}."
+
 
 def survey(folder: AnnotatedFolder) -> tuple[dict[str, Any], list[Problem], list[Path]]:
     """Returns each split's counts, every problem, and the photos' files."""
-    problems: list[Problem] = []
+    problems = [
+        Problem(path, "", f"The file is not read. {NAMING}", "warning") for path in folder.unread
+    ]
     splits = {}
     photos: dict[str, dict[str, Path | None]] = {}
     users: dict[str, set[str]] = collections.defaultdict(set)
@@ -23,7 +28,8 @@ def survey(folder: AnnotatedFolder) -> tuple[dict[str, Any], list[Problem], list
         names: set[str] = set()
         for source in _sources(folder, split, problems):
             path, before = source.files[0], counts[source.kind]
-            for record in progress.bar(path.name, source.parse(problems.append), delay=2):
+            parsed = list(progress.bar(path.name, source.parse(problems.append), delay=2))
+            for record in folder.with_photo_names(source, parsed):
                 counts[source.kind] += 1
                 names.add(record["photo"])
                 users[split].update([record["user"]] if "user" in record else ())
@@ -40,7 +46,7 @@ def survey(folder: AnnotatedFolder) -> tuple[dict[str, Any], list[Problem], list
             missing = sum(path is None for path in photos[split].values())
             splits[split] = {
                 "records": dict(counts),
-                "images": len(names),
+                "images": len({path or name for name, path in photos[split].items()}),
                 "missing_images": missing,
             }
     for split in SPLITS[1:]:
