@@ -5,9 +5,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from imagechat_jax import presets
+from imagechat_jax import outputs, presets
 from imagechat_jax.errors import UserError
-from imagechat_jax.storage import PathLike, user_path
+from imagechat_jax.presets import stored
+from imagechat_jax.storage import PathLike, writing
 
 
 def load_config(name: str) -> ConfigDict:
@@ -15,22 +16,30 @@ def load_config(name: str) -> ConfigDict:
     return presets.load(name)
 
 
-def train(config: str | ConfigDict, workdir: PathLike) -> dict[str, Any]:
+@writing()
+def train(
+    config: str | ConfigDict, workdir: PathLike, *, overwrite: bool = False
+) -> dict[str, Any]:
     """Trains or resumes a model in `workdir`, which becomes its model folder.
 
     Returns at least `step`, the last `loss` and `resumed_from`. A retrieval model also gets
-    an index of its training replies, so that it can chat at once.
+    an index of its training replies, so that it can chat at once. Other files with the names
+    that a run writes are refused, or with `overwrite` replaced.
     """
+    from imagechat_jax import sharding
     from imagechat_jax.chat import indexing
-    from imagechat_jax.training import run
+    from imagechat_jax.training import run, workdirs
 
     config = load_config(config) if isinstance(config, str) else config
+    checked = presets.resolved(config)  # Nothing is deleted for a config that cannot run.
+    sharding.on_lead(lambda: workdirs.make_room(checked, workdir, overwrite))
     result = run.train(config, workdir)
     if config.get("index_replies"):
         indexing.index_training_replies(workdir)
     return result
 
 
+@writing()
 def evaluate(
     model: PathLike | None = None,
     source: PathLike | None = None,
@@ -47,11 +56,14 @@ def evaluate(
     parts: Sequence[str] = (),
     narration: Mapping[str, Any] | None = None,
     narratives: PathLike | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Returns a model's scores on a split, as percentages. See `imagechat evaluate --help`.
 
     `decoding` and `narration` replace fields of those sections of the model's config.
+    `predictions` replaces only earlier predictions, unless `overwrite` is set.
     """
+    from imagechat_jax import sharding
     from imagechat_jax.narrative import evaluation as narrative
     from imagechat_jax.tasks.base import Request
     from imagechat_jax.training import evaluation
@@ -59,8 +71,15 @@ def evaluate(
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
-    if predictions and (predictions := user_path(predictions)).is_dir():
-        raise UserError(f"{predictions} is a folder. Name a file for the predictions.")
+    if predictions:
+        target, models = predictions, (model or "starter:retrieval", judge, ranker)
+
+        def check() -> str:
+            inputs = [source, images, narratives]
+            inputs += [path for name in models if name for path in _files_of(name)]
+            return str(outputs.check_file(target, "predictions", inputs, overwrite))
+
+        predictions = sharding.on_lead(check)
     request = Request(
         shuffle=shuffle or "",
         limit=limit,
@@ -84,6 +103,7 @@ def evaluate(
     return evaluation.evaluate(part, split, evaluation.data_config(part, data), request)
 
 
+@writing()
 def index(
     model: PathLike | None = None, *, replies: PathLike, output: PathLike | None = None
 ) -> dict[str, Any]:
@@ -95,3 +115,9 @@ def index(
     from imagechat_jax.chat import indexing
 
     return indexing.index(model or "starter:retrieval", replies, output)
+
+
+def _files_of(model: PathLike) -> list[PathLike]:
+    """Returns a model's folder, and the data and encoders that its config names."""
+    path = stored.model_path(model)
+    return [path, *outputs.named_in(stored.read_manifest(path)["config"])]

@@ -1,7 +1,10 @@
-"""Taking a port for a server."""
+"""What the page's server and the study's share."""
 
+import difflib
+import ipaddress
 import os
 import socket
+from collections.abc import Collection
 
 from imagechat_jax.errors import UserError
 
@@ -16,3 +19,21 @@ def listen(host: str = "127.0.0.1", port: int = 0) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}, port {port}: {cause}. Give another --port or --host."
         ) from None
+
+
+def host_names(listener: socket.socket, *aliases: str) -> tuple[str, ...]:
+    """Returns the names that a request may give as its Host, or none if any will do.
+
+    Without this check, another site reaches a local server by pointing its name at this machine.
+    """
+    address = listener.getsockname()[0]
+    if not ipaddress.ip_address(address).is_loopback:
+        return ()
+    return ("localhost", "127.0.0.1", "::1", *aliases, address)
+
+
+def unknown_field(field: str, known: Collection[str]) -> str:
+    """Returns the message for a request's field that its route does not take."""
+    nearest = difflib.get_close_matches(field[:80].lower(), known, n=1, cutoff=0)
+    remedy = f"Nearest: {nearest[0]!r}." if nearest else "This route takes none."
+    return f"There is no field {field[:80]!r}. {remedy}"

@@ -8,8 +8,10 @@ people's, so they end in a seal: a checksum of their kind and content, spelled i
 Their readers pass over it, and neither a look-alike nor a file edited since has the right one.
 """
 
+import contextlib
 import json
 import os
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -42,8 +44,9 @@ def check_file(
     # An earlier output that merely lies in the model's folder or the data's is no input.
     _refuse_inputs(name, path, [s for s in sources if is_foreign or not s.is_dir()])
     if is_foreign and not overwrite:
+        why = f"is not a {kind} file as imagechat wrote it"
         raise UserError(
-            f"{name} exists, and is not an earlier {kind} file that this command may replace. "
+            f"{name} exists, and {'may hold answers' if kind == 'study' else why}. "
             "Name another file, or give --overwrite."
         )
     return path
@@ -56,17 +59,16 @@ def write_file(path: Path, kind: Kind, content: bytes) -> None:
         scratch.write_bytes(body + _seal(kind, body))
 
 
-def make_room(
+def check_folder(
     folder: Folder, foreign: Iterable[str], inputs: Inputs = (), overwrite: bool = False
-) -> None:
-    """Refuses if the folder holds any of these names or, with `overwrite`, deletes them.
+) -> list[str]:
+    """Returns which of these names are taken and may be replaced, or refuses.
 
     `foreign` is what the command writes there, less what it has recognised as its own.
     """
     if folder.path.is_file():
         raise UserError(f"{folder} is a file. Name a folder.")
-    taken = [name for name in foreign if _holds(folder, name)]
-    sources = _paths(inputs)
+    taken, sources = [name for name in foreign if _holds(folder, name)], _paths(inputs)
     for name in taken:
         _refuse_inputs(f"{folder}/{name}", folder.path / name, sources)
     if taken and not overwrite:
@@ -74,8 +76,32 @@ def make_room(
             f"{folder} already holds {', '.join(taken[:5])}, which this command would replace. "
             "Name another folder, or give --overwrite."
         )
-    for name in taken:
+    return taken
+
+
+def make_room(
+    folder: Folder, foreign: Iterable[str], inputs: Inputs = (), overwrite: bool = False
+) -> None:
+    """Like `check_folder`, and deletes what is in the way."""
+    for name in check_folder(folder, foreign, inputs, overwrite):
         folder.remove(name)
+
+
+@contextlib.contextmanager
+def filling(folder: Path, inputs: Inputs = (), overwrite: bool = False) -> Iterator[Path]:
+    """Yields an empty folder whose files join `folder` on success, so a failure loses nothing."""
+    if not folder.exists():
+        with storage.atomic(folder) as scratch:
+            scratch.mkdir()
+            yield scratch
+        return
+    with storage.writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
+        yield (scratch := Path(name))
+        files = [path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()]
+        make_room(Folder(folder), map(Path.as_posix, files), inputs, overwrite)
+        for file in sorted(files, key=lambda file: file.suffix == ".json"):  # Manifests last.
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / file).replace(folder / file)
 
 
 def has_format(path: Path, name: str) -> bool:
@@ -126,7 +152,7 @@ def _refuse_inputs(name: object, path: Path, sources: list[Path]) -> None:
     for source in sources:
         if source == path or (replaced and not replaced.isdisjoint(_identities(source))):
             raise UserError(
-                f"Writing {name} would replace an input of this command ({source}). "
+                f"{name} is among this command's inputs ({source}), which are never replaced. "
                 "Name another place."
             )
 

@@ -34,6 +34,11 @@ def required(values: flags.FlagValues, name: str) -> Any:
     return values[name].value
 
 
+def define_overwrite(values: flags.FlagValues) -> None:
+    summary = "Replace files that are in the output's way. An input is never replaced."
+    flags.DEFINE_bool("overwrite", False, summary, flag_values=values)
+
+
 def table(rows: Sequence[Sequence[Any]]) -> str:
     """Lines up rows under the first, with one decimal for floats."""
     cells = [[f"{x:.1f}" if isinstance(x, float) else str(x) for x in row] for row in rows]

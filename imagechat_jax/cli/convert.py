@@ -34,11 +34,13 @@ _SUMMARIES = {
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _FLAGS.items():
         flags.DEFINE_string(name, None, summary, flag_values=values)
+    common.define_overwrite(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     from imagechat_jax.conversion.convert import convert  # It imports JAX, and --help need not.
 
     source, output = common.positional(arguments, "SOURCE", "FOLDER")
-    result = convert(source, output, **{name: values[name].value for name in _FLAGS})
+    options = {name: values[name].value for name in (*_FLAGS, "overwrite")}
+    result = convert(source, output, **options)
     return common.Output(result, _SUMMARIES[result["kind"]].format(**result))

@@ -28,6 +28,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_integer("workers", 16, "Photos to fetch at once.", flag_values=values)
     flags.DEFINE_string("archive_url", "", "A mirror of the text's archive.", flag_values=values)
     flags.DEFINE_string("photo_url", "", "A mirror of the photo host.", flag_values=values)
+    common.define_overwrite(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
@@ -41,6 +42,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         workers=values.workers,
         archive_url=values.archive_url,
         photo_url=values.photo_url,
+        overwrite=values.overwrite,
     )
     rows = [
         [split, *(counts[column] for column in _COLUMNS)]

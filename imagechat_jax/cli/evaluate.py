@@ -32,6 +32,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
         "parts", [], "Of a narrative model, score only these, as in answers,narration.", values
     )
     decoding_flags.define(values)
+    common.define_overwrite(values)
     host_flags.define(values)
 
 
@@ -44,5 +45,6 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         limit=values.limit,
         parts=values.parts,
         decoding=decoding_flags.given(values),
+        overwrite=values.overwrite,
     )
     return common.Output(result, scores.report(result))

@@ -13,6 +13,7 @@ from typing import NoReturn
 from absl import flags
 
 from imagechat_jax import __version__, storage
+from imagechat_jax.cli import flagfiles
 from imagechat_jax.errors import UserError
 
 COMMANDS = {
@@ -53,7 +54,8 @@ def run(argv: Sequence[str]) -> int:
         print(__version__)
         return 0
     try:
-        return _run_command(argv)
+        with storage.writing():
+            return _run_command(argv)
     except flags.Error as error:
         print(f"imagechat: {error}\nSee `imagechat {argv[0]} --help`.", file=sys.stderr)
         return 2
@@ -68,6 +70,7 @@ def run(argv: Sequence[str]) -> int:
 def _run_command(argv: Sequence[str]) -> int:
     if argv[0] not in COMMANDS:
         raise UserError(f"There is no command {argv[0]!r}. Choose from {', '.join(COMMANDS)}.")
+    argv = list(flagfiles.expand(argv))
     command = importlib.import_module(f"imagechat_jax.cli.{argv[0]}")
     values = flags.FlagValues()
     flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)

@@ -5,17 +5,20 @@ Tells a short narrative about a photo. Your answer to a question turns it to wha
 """
 
 import dataclasses
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
 
-from imagechat_jax import storage
+from imagechat_jax import outputs, storage
 from imagechat_jax.cli import common
 from imagechat_jax.errors import UserError
 from imagechat_jax.narrative.profile import Profile
 from imagechat_jax.narrative.results import Question
+from imagechat_jax.presets import stored
 
+_FIGURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _TEXT_FLAGS = {
     "model": "A model folder. The default is the narrative starter.",
     "question": "A question about the photo, which --answer answers.",
@@ -30,6 +33,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXT_FLAGS.items():
         flags.DEFINE_string(name, None, summary, values)
     flags.DEFINE_bool("interactive", False, "Put a question to you first.", values)
+    common.define_overwrite(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
@@ -37,10 +41,12 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     question, answer = values.question, values.answer
     if values.interactive and (question or answer):
         raise UserError("--interactive asks its own question. Leave out --question and --answer.")
-    figure = _figure_path(values.figure, photo) if values.figure else None
+    figure = _figure_path(values, photo) if values.figure else None
     is_stored = values.profile and storage.user_path(values.profile).exists()
     if values.profile and not (is_stored or answer or values.interactive):
         raise UserError(f"{values.profile} does not exist. Start it with --interactive.")
+    if values.profile and (answer or values.interactive) and not is_stored:
+        outputs.check_file(values.profile, "profile", [photo])
     profile = Profile.load(values.profile) if is_stored else Profile()
 
     from imagechat_jax.narrative.figure import draw
@@ -53,19 +59,18 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     if values.profile and answer:
         narrator.remember(profile, photo, question, answer).save(values.profile)
     if figure:
-        with storage.atomic(figure) as scratch:
-            draw(photo, narrative).save(scratch)
+        picture = io.BytesIO()
+        draw(photo, narrative).save(picture, _FIGURES[Path(values.figure).suffix.lower()])
+        outputs.write_file(figure, "narrative figure", picture.getvalue())
     data = dataclasses.asdict(narrative) | {"text": narrative.text}
     return common.Output(data, narrative.text or "The model recognises too little to tell of.")
 
 
-def _figure_path(name: str, photo: str) -> Path:
-    path = storage.user_path(name)
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg") or path.is_dir():
-        raise UserError(f"--figure is {name}. Name a file that ends in .png or .jpg.")
-    if path.exists() and path.samefile(photo):
-        raise UserError(f"--figure would overwrite the photo, {photo}. Name another file.")
-    return path
+def _figure_path(values: flags.FlagValues, photo: str) -> Path:
+    if Path(values.figure).suffix.lower() not in _FIGURES:
+        raise UserError(f"--figure is {values.figure}. Name a file that ends in .png or .jpg.")
+    inputs = [photo, values.profile, stored.model_path(values.model or "starter:narrative")]
+    return outputs.check_file(values.figure, "narrative figure", inputs, values.overwrite)
 
 
 def _put(question: Question) -> tuple[str | None, str | None]:

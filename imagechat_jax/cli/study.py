@@ -13,9 +13,10 @@ from typing import Any
 
 from absl import flags
 
-from imagechat_jax import storage
+from imagechat_jax import outputs, storage
 from imagechat_jax.cli import common, study_tables
 from imagechat_jax.errors import UserError
+from imagechat_jax.presets import stored
 from imagechat_jax.studies import creation, export, report
 from imagechat_jax.studies.kinds import KINDS
 from imagechat_jax.studies.plan import Plan
@@ -59,6 +60,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_bool(
         "automated", False, "Use automated raters' answers, not people's.", flag_values=values
     )
+    common.define_overwrite(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
@@ -69,6 +71,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         for name in names:
             if values[name].present and name not in _ACTIONS[action][1]:
                 raise UserError(f"--{name} belongs to `study {other}`. Leave it out.")
+    stored.local_path(path)  # Refuses a URL.
     return _ACTIONS[action][0](storage.user_path(path), values)
 
 
@@ -77,7 +80,7 @@ def _create(path: Path, values: flags.FlagValues) -> common.Output:
         common.required(values, name)
     given: dict[str, Any] = {name: values[name].value for name in _PLANNED if values[name].value}
     lists: dict[str, Any] = {k: tuple(v) for k, v in given.items() if isinstance(v, list)}
-    result = creation.create(path, Plan(**given | lists))
+    result = creation.create(path, Plan(**given | lists), values.overwrite)
     text = (
         f"Photos: {result['photos']:,}. Items: {result['items']:,}. Raters needed to finish: "
         f"{result['raters_needed']:,} or more.\nNext: imagechat study serve {path}"
@@ -93,23 +96,26 @@ def _serve(path: Path, values: flags.FlagValues) -> common.Output:
 
 
 def _report(path: Path, values: flags.FlagValues) -> common.Output:
-    result = report.report(Study(path), values.automated)
     if values.figure:
         from imagechat_jax.studies import plots
 
-        plots.save(result, storage.user_path(values.figure))
+        style = plots.format_of(values.figure)
+        figure = outputs.check_file(values.figure, "study figure", [path], values.overwrite)
+    result = report.report(Study(path), values.automated)
+    if values.figure:
+        outputs.write_file(figure, "study figure", plots.draw(result, style))
     return common.Output(result, study_tables.text(result))
 
 
 def _export(path: Path, values: flags.FlagValues) -> common.Output:
-    folder = storage.user_path(common.required(values, "output"))
-    result = export.export(Study(path), folder, values.automated)
+    folder = stored.local_path(common.required(values, "output"))
+    result = export.export(Study(path), folder, values.automated, values.overwrite)
     return common.Output(result, f"Wrote to {folder}: {', '.join(result['files'])}")
 
 
 _ACTIONS: dict[str, tuple[Callable[[Path, flags.FlagValues], common.Output], tuple[str, ...]]] = {
-    "create": (_create, _PLANNED),
+    "create": (_create, (*_PLANNED, "overwrite")),
     "serve": (_serve, ("host", "port")),
-    "report": (_report, ("figure", "automated")),
-    "export": (_export, ("output", "automated")),
+    "report": (_report, ("figure", "automated", "overwrite")),
+    "export": (_export, ("output", "automated", "overwrite")),
 }

@@ -38,6 +38,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
         "The split to score on: valid (the default), test or train.",
         flag_values=values,
     )
+    common.define_overwrite(values)
     host_flags.define(values)
 
 
@@ -80,7 +81,10 @@ def _list(values: flags.FlagValues) -> common.Output:
 @host_flags.on_all_hosts
 def _run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     workdir = Workdir(common.required(values, "workdir"))
-    failed = runner.run_all(_plan(values, sharding.on_lead(workdir.begun)), workdir, values.index)
+    sharding.on_lead(lambda: workdir.make_room(values.overwrite))
+    failed = runner.run_all(
+        _plan(values, sharding.on_lead(workdir.begun)), workdir, values.index, values.overwrite
+    )
     data: dict[str, Any] = {}
     text = ""
     if values.index is None:
@@ -93,6 +97,7 @@ def _collect(values: flags.FlagValues) -> common.Output:
 
     workdir = Workdir(common.required(values, "workdir"))
     summary = tables.summarise(workdir)
+    workdir.make_room(values.overwrite)
     text = tables.markdown(summary)
     files = [
         workdir.save_file("tables.md", text.encode()),

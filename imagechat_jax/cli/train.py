@@ -19,13 +19,15 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
         "The folder or gs:// address for the run and its model.",
         flag_values=values,
     )
+    common.define_overwrite(values)
     host_flags.define(values)
 
 
 @host_flags.on_all_hosts
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
-    result = api.train(common.required(values, "config"), common.required(values, "workdir"))
+    config, workdir = (common.required(values, name) for name in ("config", "workdir"))
+    result = api.train(config, workdir, overwrite=values.overwrite)
     lines = [
         f"{name}: {part['step']} steps, last loss {part['loss']:.3f}; kept step {part['best_step']}"
         + (f" (valid: {scores.headline(part['valid'])})" if part["valid"] else "")

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from imagechat_jax import outputs, storage
 from imagechat_jax.conversion import checkpoints, features, networks, torch_files
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import image_modes
 from imagechat_jax.features.image_modes import ImageMode
+from imagechat_jax.folders import Folder
 from imagechat_jax.models import hub
 from imagechat_jax.presets import stored
 from imagechat_jax.storage import PathLike
+
+_TASKS = ("retrieval", "generative")
 
 
 def convert(
@@ -22,6 +26,7 @@ def convert(
     image_mode: str | None = None,
     backbone: PathLike | None = None,
     styles: PathLike | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Returns at least `kind` and `output`. See `imagechat convert --help`."""
     path, folder = stored.local_path(source), stored.local_path(output).resolve()
@@ -35,10 +40,18 @@ def convert(
     if checkpoints.is_checkpoint(arrays):
         styles_file = stored.local_path(styles) if styles else None
         mode = _given_mode(image_mode, backbone)
-        result = checkpoints.convert(path, arrays, folder, mode, styles_file)
+        if any((folder / name).exists() for name in (stored.RUN_RECORD, image_modes.RECORD)):
+            raise UserError(f"{output} already holds a run or features. Name a new folder.")
+        inputs = [path, f"{path}.opt", f"{path}.dict", backbone, styles]
+        names = [stored.MANIFEST, stored.INDEX, *map(stored.weights_file, _TASKS)]
+        outputs.check_folder(Folder(folder), names, inputs, overwrite)
+        with outputs.filling(folder, inputs, overwrite) as scratch:
+            result = checkpoints.convert(path, arrays, scratch, mode, styles_file)
+        storage.remove(folder / stored.INDEX)  # It belonged to the model that was replaced.
     elif backbone or styles:
         raise UserError(f"--backbone and --styles are for a checkpoint, which {source} is not.")
     elif networks.is_network(arrays):
+        outputs.check_folder(Folder(folder), [hub.WEIGHTS], [path], overwrite)
         result = networks.convert(path, arrays, folder, _target_mode(image_mode, folder))
     elif path.is_dir() or features.is_features(arrays):
         mode = _target_mode(image_mode or features.mode_in_name(path), folder)

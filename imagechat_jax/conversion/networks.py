@@ -22,8 +22,6 @@ def convert(
     source: Path, arrays: Mapping[str, np.ndarray], output: Path, mode: ImageMode | None
 ) -> dict[str, Any]:
     """With a mode, the folder gives ParlAI's features rather than the network's usual ones."""
-    if (output / hub.WEIGHTS).exists():
-        raise UserError(f"{output} already holds weights. Name a new folder.")
     try:
         network, _ = backbones.checked_resnet(arrays)
     except UserError as error:

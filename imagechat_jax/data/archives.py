@@ -8,10 +8,11 @@ import tempfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from imagechat_jax import storage
+from imagechat_jax import outputs, storage
 from imagechat_jax.data.fetching import Fetcher, FetchError
 from imagechat_jax.data.photo_folders import stays_inside
 from imagechat_jax.errors import UserError
+from imagechat_jax.folders import Folder
 
 _REMEDY = "Nothing was unpacked. Delete it and use another source."
 
@@ -36,20 +37,17 @@ def fetch(url: str, sha256: str, archive: Path) -> None:
         )
 
 
-def unpack(archive: Path, folder: Path) -> None:
-    """Puts the archive's files straight into `folder`, and overwrites nothing."""
+def unpack(archive: Path, folder: Path, overwrite: bool = False) -> None:
+    """Puts the archive's files straight into `folder`."""
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         try:
             _extract(archive, Path(scratch))
         except (tarfile.TarError, EOFError, zlib.error) as error:
             raise UserError(f"{archive} is not a sound archive ({error}). Delete it.") from None
         moves = {file: folder / file.name for file in sorted(Path(scratch).iterdir())}
-        for file, target in moves.items():
-            if target.exists() and not filecmp.cmp(file, target, shallow=False):
-                raise UserError(
-                    f"{target} differs from the data set's file of that name. "
-                    "Move it away, or download to another folder."
-                )
+        same = filecmp.cmpfiles(scratch, folder, [file.name for file in moves], shallow=False)[0]
+        others = [file.name for file in moves if file.name not in same]
+        outputs.make_room(Folder(folder), others, [archive], overwrite)
         for file, target in moves.items():
             file.replace(target)
 

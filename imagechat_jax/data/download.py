@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import progress, storage
+from imagechat_jax import outputs, progress, storage
 from imagechat_jax.data import archives, yfcc
 from imagechat_jax.data.dialogue_formats import format_name
 from imagechat_jax.data.dialogues import SPLITS, DialogueFolder, read_dialogue_file
 from imagechat_jax.errors import UserError
+from imagechat_jax.folders import Folder
+from imagechat_jax.presets import stored
 
 # Each data set's address and SHA-256 checksum, as ParlAI gives them.
 ARCHIVES = {
@@ -28,6 +30,7 @@ _MAX_WORKERS = 128
 _log = logging.getLogger(__name__)
 
 
+@storage.writing()
 def download(
     name: str,
     folder: storage.PathLike,
@@ -38,19 +41,23 @@ def download(
     workers: int = 16,
     archive_url: str = "",
     photo_url: str = "",
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Fetches whatever `folder` lacks of a data set, and returns the photos' coverage.
 
     The text comes whole. Photos come for `splits`, the first `max_photos` of each, and go to
     `images`, or else to `yfcc_images` in the folder. Those that the host no longer has are
     `dead`, and are not asked for again. Those that `failed` are, at the next call.
+    Other files with the data set's names are refused, or with `overwrite` replaced.
     """
     _check(name, splits, max_photos, workers, [archive_url, photo_url])
-    folder = storage.user_path(folder).absolute()
-    photo_folder = storage.user_path(images) if images else folder / "yfcc_images"
+    folder = stored.local_path(folder)
+    if not outputs.has_format(folder / "dead_photos.json", "imagechat_jax.dead_photos"):
+        outputs.make_room(Folder(folder), ["dead_photos.json"], overwrite=overwrite)
+    photo_folder = stored.local_path(images) if images else folder / "yfcc_images"
     photo_folder.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
-    _fetch_text(name, folder, archive_url)
+    _fetch_text(name, folder, archive_url, overwrite)
     data = DialogueFolder(str(folder), images)
     wanted = {split: _first_photos(data.file(split), max_photos) for split in splits}
     photos = list(dict.fromkeys(itertools.chain(*wanted.values())))
@@ -88,7 +95,7 @@ def _check(
         raise UserError(f"{odd[0]!r} is not a web address. Begin it with https://.")
 
 
-def _fetch_text(name: str, folder: Path, mirror: str) -> None:
+def _fetch_text(name: str, folder: Path, mirror: str, overwrite: bool) -> None:
     """Fetches and unpacks the archive, unless all the splits are already there."""
     url, sha256 = ARCHIVES[name]
     archive = folder / f"{name}.tgz.part"  # It stays until the last file is in place.
@@ -103,7 +110,7 @@ def _fetch_text(name: str, folder: Path, mirror: str) -> None:
             _log.info("Keeping the text that is already in %s.", folder)
             return
     archives.fetch(mirror or url, sha256, archive)
-    archives.unpack(archive, folder)
+    archives.unpack(archive, folder, overwrite)
     archive.unlink()
 
 

@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
+import functools
 import io
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import __version__, progress, storage
+from imagechat_jax import __version__, caches, outputs, progress, storage
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError, UserError
 from imagechat_jax.studies import kinds, store, systems
@@ -26,38 +27,39 @@ _DEALT_SPLITS = (*["train"] * 4, "valid", *["train"] * 4, "test")
 _log = logging.getLogger(__name__)
 
 
-def create(path: Path, plan: Plan) -> dict[str, Any]:
+def create(path: Path, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
     """Writes a new study. An interrupted call goes on from the last photo that it finished."""
     kind = kinds.find(plan.kind)
     plan = _completed(plan, kind)
-    _check_absent(path)
+    inputs = [plan.source, plan.images, *_systems(plan)]
+    path = outputs.check_file(path, "study", inputs, overwrite)
     source = kind.source(plan)
     drafts = storage.cache_dir("studies") / _fingerprint(plan, source)
-    items, passed_over = _make_items(kind, plan, source, drafts)
-    shown = {name for item in items for name in (item["photo"], item.get("new_photo")) if name}
+    items, copies, passed_over = _make_items(kind, plan, source, drafts)
     if kind.photos_each:
         items = _grouped(items, plan.per_rater)
     # An official split is kept, so that no held-out photo finds its way into training.
     dealt = (source.split,) if source.split else _DEALT_SPLITS
     items = [{**item, "split": dealt[n % len(dealt)]} for n, item in enumerate(items)]
     settings = dataclasses.asdict(plan) | {"passed_over": passed_over}
-    photos = ((name, _draft(drafts, name, ".jpg").read_bytes()) for name in sorted(shown))
+    photos = ((name, _photo_file(copies[name], name).read_bytes()) for name in sorted(copies))
     with storage.atomic(path) as scratch:
         store.write(scratch, settings, items, photos)
-        _check_absent(path)
+        outputs.check_file(path, "study", inputs, overwrite)  # Another may have come meanwhile.
+        # SQLite would play an earlier study's journal back into this one.
+        storage.remove(path.with_name(f"{path.name}-journal"))
     shutil.rmtree(drafts)
     return {
         "kind": plan.kind,
-        "photos": len(shown),
+        "photos": len(copies),
         "items": len(items),
         "raters_needed": _raters_needed(kind, plan, items),
         "passed_over": passed_over,
     }
 
 
-def _check_absent(path: Path) -> None:
-    if path.exists():
-        raise UserError(f"{path} exists, and may hold answers. Name a new file, or remove it.")
+def _systems(plan: Plan) -> list[Path]:
+    return [systems.named(given)[1] for given in plan.model + plan.predictions]
 
 
 def _completed(plan: Plan, kind: kinds.Kind) -> Plan:
@@ -89,8 +91,7 @@ def _completed(plan: Plan, kind: kinds.Kind) -> Plan:
 
 def _fingerprint(plan: Plan, source: Source) -> str:
     """Changes when anything does that the items are made from."""
-    places = [systems.named(given)[1] for given in plan.model + plan.predictions]
-    files = [file for place in places for file in (place, *sorted(place.glob("*")))]
+    files = [file for place in _systems(plan) for file in (place, *sorted(place.glob("*")))]
     stamps = [
         (str(file.absolute()), file.stat().st_ctime_ns)
         for file in (*files, *source.paths.values())
@@ -101,19 +102,20 @@ def _fingerprint(plan: Plan, source: Source) -> str:
 
 def _make_items(
     kind: kinds.Kind, plan: Plan, source: Source, drafts: Path
-) -> tuple[list[Item], int]:
-    """Returns the items of the first usable photos, and the number of photos passed over."""
-    maker, made = Maker(plan, source), []
+) -> tuple[list[Item], dict[str, Path], int]:
+    """Returns the first usable photos' items, their photos' drafts, and the number passed over."""
+    maker, made, copies = Maker(plan, source), [], {}
     reasons: collections.Counter[str] = collections.Counter()
     with progress.bar("Photos", total=min(plan.photos, len(source.paths)), delay=2) as bar:
         for name in source.paths:
             try:
-                if not (draft := _draft(drafts, name, ".json")).exists():
-                    storage.write_json(draft, _with_photos(kind.items(maker, name), source, drafts))
+                write = functools.partial(_write_draft, kind, maker, name, source)
+                draft = caches.folder(drafts / storage.digest(name), write)
             except (Lacking, PhotoError) as error:
                 reasons[str(error)] += 1
                 continue
-            made.append(storage.read_json(draft))
+            made.append(storage.read_json(draft / "items.json"))
+            copies.update(dict.fromkeys(_shown(made[-1]), draft))
             bar.update()
             if len(made) == plan.photos:
                 break
@@ -123,24 +125,27 @@ def _make_items(
         _log.warning("%d photos of %s are missing, and were left out.", source.missing, plan.source)
     for reason, count in reasons.most_common():
         _log.warning("Passed over %s: %s", f"{count} photos" if count > 1 else "a photo", reason)
-    return [item for items in made for item in items], reasons.total()
+    return [item for items in made for item in items], copies, reasons.total()
 
 
-def _with_photos(made: Iterator[Item], source: Source, drafts: Path) -> list[Item]:
+def _write_draft(kind: kinds.Kind, maker: Maker, photo: str, source: Source, draft: Path) -> None:
     """Copies the items' photos, small and without the tags that tell where they were taken."""
-    if not (items := list(made)):
+    if not (items := list(kind.items(maker, photo))):
         raise Lacking("The data has no text for it.")
-    for name in filter(None, (items[0]["photo"], items[0].get("new_photo"))):
-        image, encoded = open_photo(source.paths[name]), io.BytesIO()
+    for name in _shown(items):
+        image = open_photo(source.paths[name])
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-        image.save(encoded, "JPEG", quality=90)
-        with storage.atomic(_draft(drafts, name, ".jpg")) as scratch:
-            scratch.write_bytes(encoded.getvalue())
-    return items
+        image.save(encoded := io.BytesIO(), "JPEG", quality=90)
+        _photo_file(draft, name).write_bytes(encoded.getvalue())
+    storage.write_json(draft / "items.json", items)
 
 
-def _draft(drafts: Path, photo: str, suffix: str) -> Path:
-    return drafts / f"{storage.digest(photo)}{suffix}"
+def _shown(items: Sequence[Item]) -> list[str]:
+    return [name for name in (items[0]["photo"], items[0].get("new_photo")) if name]
+
+
+def _photo_file(draft: Path, photo: str) -> Path:
+    return draft / f"{storage.digest(photo)}.jpg"
 
 
 def _grouped(parts: Sequence[Item], size: int) -> list[Item]:

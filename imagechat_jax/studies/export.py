@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import storage
+from imagechat_jax import outputs, storage
 from imagechat_jax.data.photo_folders import stays_inside
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import kinds, responses, training_files
@@ -18,13 +18,17 @@ _HEADER = {"format": "imagechat study export", "format_version": 1}
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
-def export(study: Study, folder: Path, automated: bool = False) -> dict[str, Any]:
-    """Fills a new folder, so that no data of the user's is replaced."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not an empty folder. Name a new one.")
+def export(
+    study: Study, folder: Path, automated: bool = False, overwrite: bool = False
+) -> dict[str, Any]:
+    """Fills a new folder. With `overwrite`, any folder: files of other names stay."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Name a new folder.")
+    if folder.exists() and any(folder.iterdir()) and not overwrite:
+        raise UserError(f"{folder} is not an empty folder. Name a new one, or give --overwrite.")
     rows, write = responses.read(study, automated), kinds.find(study.settings["kind"]).write
     summary = {"rated_by": "automated" if automated else "people", "responses": len(rows)}
-    with storage.atomic(folder.resolve()) as scratch:
+    with outputs.filling(folder.resolve(), [study.path], overwrite) as scratch:
         storage.write_json(scratch / "export.json", _HEADER | summary | {"study": study.settings})
         records = [dataclasses.asdict(row) for row in rows]
         training_files.write_lines(scratch / "responses.jsonl", records)

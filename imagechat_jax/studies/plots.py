@@ -1,5 +1,6 @@
 """A report as one figure."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from imagechat_jax import storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.report import heading
 
@@ -24,9 +24,13 @@ _STYLE: Any = {
 }
 
 
-def save(result: dict[str, Any], path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise UserError(f"{path} is not a figure's name. End it with .png, .svg or .pdf.")
+def format_of(name: str) -> str:
+    if (suffix := Path(name).suffix.lower()) not in (".png", ".svg", ".pdf"):
+        raise UserError(f"{name} is not a figure's name. End it with .png, .svg or .pdf.")
+    return suffix[1:]
+
+
+def draw(result: dict[str, Any], file_format: str) -> bytes:
     scores = result.get("scores", [])
     contests = [row for row in result.get("comparisons", []) if "wins" in row]
     heights = [1 + 0.25 * len(rows) for rows in (scores, contests) if rows] or [3.0]
@@ -41,8 +45,8 @@ def save(result: dict[str, Any], path: Path) -> None:
             _draw_contests(panels[1], contests)
         if "lengths" in result:
             _draw_lengths(panels[0], result["lengths"])
-        with storage.atomic(path) as scratch:
-            figure.savefig(scratch)
+        figure.savefig(picture := io.BytesIO(), format=file_format)
+    return picture.getvalue()
 
 
 def _draw_scores(axes: Axes, scores: list[dict[str, Any]], result: dict[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """The raters' page and its few routes. Photos come from the study file, never from a path."""
 
 import contextlib
-import ipaddress
 import logging
 import socket
 from collections.abc import Awaitable, Callable
@@ -18,7 +17,7 @@ try:
     from fastapi import FastAPI, Request
     from fastapi.exceptions import RequestValidationError
     from fastapi.responses import JSONResponse, Response
-    from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr
+    from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr, model_validator
 except ImportError as error:
     raise UserError(
         f"Serving a study needs {error.name}. Install it with: pip install 'imagechat_jax[web]'"
@@ -45,11 +44,21 @@ _log = logging.getLogger(__name__)
 _Text = Annotated[StrictStr, Field(max_length=MAX_REQUEST_BYTES)]
 
 
-class _Joining(BaseModel):
+class _Body(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _has_only_known_fields(cls, body: Any) -> Any:
+        for field in body if isinstance(body, dict) else ():
+            if field not in cls.model_fields:
+                raise UserError(network.unknown_field(field, cls.model_fields))
+        return body
+
+
+class _Joining(_Body):
     person: StrictBool
 
 
-class _Visit(BaseModel):
+class _Visit(_Body):
     code: _Text
 
 
@@ -63,9 +72,8 @@ def serve(study: Study, host: str, port: int) -> None:
     with network.listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
-        is_local = ipaddress.ip_address(address).is_loopback
-        app = make_app(study, ("localhost", host, address) if is_local else ())
-        if not is_local:
+        app = make_app(study, names := network.host_names(listener, host))
+        if not names:
             _log.warning("Anyone who can reach this machine can see the photos and take part.")
         shown = f"[{address}]" if ":" in address else address
         _log.info("Serving %s at http://%s:%d/ until Ctrl-C.", study.path.name, shown, port)
@@ -91,6 +99,8 @@ def make_app(study: Study, host_names: tuple[str, ...] = ()) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> Response:
+        if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UserError):
+            return explain(request, cause)
         return _message(400, "The request cannot be read. Check any text that you pasted.")
 
     def page(request: Request) -> Response:

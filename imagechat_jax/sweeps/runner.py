@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from imagechat_jax import api, presets, sharding
-from imagechat_jax.errors import UserError
+from imagechat_jax.errors import DiskError, UserError
 from imagechat_jax.sweeps.plan import Plan, Run
 from imagechat_jax.sweeps.workdir import Workdir
 
@@ -24,7 +24,9 @@ def state(run: Run, workdir: Workdir | None) -> str:
     return "failed" if any("error" in outcome for outcome in outcomes) else "to do"
 
 
-def run_all(plan: Plan, workdir: Workdir, index: int | None = None) -> list[int]:
+def run_all(
+    plan: Plan, workdir: Workdir, index: int | None = None, overwrite: bool = False
+) -> list[int]:
     """Does every run, or the one at `index`, and returns the indices of those that failed."""
     last = len(plan.runs) - 1
     if index is not None and not 0 <= index <= last:
@@ -38,7 +40,7 @@ def run_all(plan: Plan, workdir: Workdir, index: int | None = None) -> list[int]
         label = f"Run {number} of 0-{last} ({run.rows[0]}; seed {run.config.seed})"
         if names := sharding.on_lead(partial(_unscored, run, workdir)):
             _log.info("%s: %s", label, workdir.model(run.key))
-            if not _train_and_score(run, names, workdir):
+            if not _train_and_score(run, names, workdir, overwrite):
                 failed.append(number)
         else:
             _log.info("%s: %s.", label, "done before" if run.scorings else f"not run. {run.skip}")
@@ -49,9 +51,9 @@ def _unscored(run: Run, workdir: Workdir) -> list[str]:
     return [name for name in run.scorings if "scores" not in workdir.outcome(name)]
 
 
-def _train_and_score(run: Run, names: list[str], workdir: Workdir) -> bool:
+def _train_and_score(run: Run, names: list[str], workdir: Workdir, overwrite: bool) -> bool:
     model, all_scored = workdir.model(run.key), True
-    training = _attempt(partial(api.train, run.config, model))
+    training = _attempt(partial(api.train, run.config, model, overwrite=overwrite))
     for name in names:
         score = partial(api.evaluate, model, **run.scorings[name])
         outcome = training if "error" in training else _attempt(score)
@@ -65,6 +67,8 @@ def _attempt(work: Callable[[], Any]) -> dict[str, Any]:
     """A run that diverges, or is too big for the device, must not stop the others."""
     try:
         return {"scores": work()}
+    except DiskError:
+        raise  # Every other run would meet it too.
     except (UserError, jax.errors.JaxRuntimeError) as error:
         if not (isinstance(error, UserError) or sharding.is_alone()):
             raise  # A host may have been lost, and then nothing can go on.

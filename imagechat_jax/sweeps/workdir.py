@@ -4,11 +4,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from imagechat_jax import folders, storage
+from imagechat_jax import folders, outputs, storage
 from imagechat_jax.errors import UserError
 
 _FORMAT, _VERSION = "imagechat sweep", 1
 _LAYOUT = "sweep.json"
+# What every version has written in these files.
+_MARKS = {"tables.md": b"\n- From --config=", "plot.png": b"Software\0Matplotlib"}
 
 
 class Workdir:
@@ -16,6 +18,16 @@ class Workdir:
         self._folder = folders.open_folder(location, writing=True)
         if self._folder.path.is_file():
             raise UserError(f"{location} is a file. Name a folder as the workdir.")
+
+    def make_room(self, overwrite: bool) -> None:
+        """Applies the rule of `outputs`. Each run's training applies it to its own folder."""
+        is_sweep = outputs.has_format(self._folder.fetch(_LAYOUT), _FORMAT)
+        foreign = [] if is_sweep else [_LAYOUT]
+        for name, mark in _MARKS.items():
+            path = self._folder.fetch(name)
+            if path.exists() and not (is_sweep and path.is_file() and mark in path.read_bytes()):
+                foreign.append(name)
+        outputs.make_room(self._folder, foreign, overwrite=overwrite)
 
     def model(self, run: str) -> str:
         return f"{self._folder}/runs/{run}"

@@ -1,13 +1,15 @@
 """The HTTP API: forms in, JSON out. Where a command does the same job, the JSON is the same."""
 
 import dataclasses
+import inspect
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import FastAPI, File, Form, Request, Response, UploadFile
+from fastapi import Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from imagechat_jax import network
 from imagechat_jax.errors import UserError
 from imagechat_jax.narrative.profile import Profile
 from imagechat_jax.web.gate import refusal
@@ -20,7 +22,7 @@ Json = dict[str, Any]
 
 
 def build(service: Service) -> FastAPI:
-    api = FastAPI(openapi_url=None)
+    api = FastAPI(openapi_url=None, dependencies=[Depends(_refuse_unknown_fields)])
 
     @api.get("/models")
     def models() -> Json:
@@ -71,6 +73,16 @@ def build(service: Service) -> FastAPI:
     for mistake in (UserError, RequestValidationError, HTTPException):
         api.add_exception_handler(mistake, _explain)
     return api
+
+
+async def _refuse_unknown_fields(request: Request) -> None:
+    """FastAPI would pass over them, and a mistyped `style` would get a reply in no style."""
+    known = inspect.signature(request.scope["endpoint"]).parameters
+    if field := next(iter(request.query_params), None):
+        raise UserError(f"{field[:80]!r} is in the address. Send every field in the form.")
+    for field in await request.form():
+        if field not in known:
+            raise UserError(network.unknown_field(field, known))
 
 
 def _profile(upload: UploadFile | None) -> Profile:

@@ -52,14 +52,14 @@ def refusal(status: int, message: str) -> JSONResponse:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, host_names: tuple[str, ...]) -> None:
+        self._app, self._host_names = app, host_names
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         try:
-            unread = [await _admitted_body(Request(scope, receive))]
+            unread = [await _admitted_body(Request(scope, receive), self._host_names)]
         except _Refusal as refused:
             return await refused.response(scope, receive, send)
         except ClientDisconnect:
@@ -73,11 +73,14 @@ class Gate:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        # No open route takes a query, and Gradio's `?deep_link=` reads a file.
-        return await self._app({**scope, "query_string": b""}, replay, send_with_headers)
+        if not scope["path"].startswith("/api/"):  # The API refuses a query by name.
+            scope = {**scope, "query_string": b""}  # Gradio's `?deep_link=` reads a file.
+        return await self._app(scope, replay, send_with_headers)
 
 
-async def _admitted_body(request: Request) -> bytes:
+async def _admitted_body(request: Request, host_names: tuple[str, ...]) -> bytes:
+    if host_names and request.url.hostname not in host_names:
+        raise _Refusal(400, f"Open this page at {host_names[-1]}, or serve it with --host.")
     path = request.scope["path"]
     if not _OPEN.fullmatch(f"{request.method} {path}"):
         raise _Refusal(404, "There is nothing at this address.")

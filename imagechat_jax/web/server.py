@@ -12,6 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from imagechat_jax import network
 from imagechat_jax.web import api
 from imagechat_jax.web.chat_tab import ChatTab
 from imagechat_jax.web.gate import Gate
@@ -33,7 +34,8 @@ document.addEventListener("click", ({target}) => target.role === "combobox" && t
 @contextlib.contextmanager
 def running(service: Service, listener: socket.socket) -> Iterator[str]:
     """Serves from another thread, and yields the page's address."""
-    config = uvicorn.Config(_build(service), ws="none", log_level="warning")
+    app = Gate(_build(service), network.host_names(listener))
+    config = uvicorn.Config(app, ws="none", log_level="warning")
     config.timeout_graceful_shutdown = 5
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -82,4 +84,4 @@ def _build(service: Service) -> ASGIApp:
         ssr_mode=False,
         mcp_server=False,
     )
-    return Gate(app)
+    return app

@@ -161,7 +161,8 @@ def test_mistaken_paths_and_flags(checkpoint, convert, save, tmp_path):
     assert "not resnet34" in convert(source, "--image_mode=resnet34", status=2)
     assert "none of ParlAI's features" in convert(source, f"--backbone={tmp_path}", status=2)
     convert(source)
-    assert "already holds a model" in convert(source, status=2)
+    assert "already holds model.json" in convert(source, status=2)
+    assert convert(source, "--overwrite")["kind"] == "retrieval"
 
 
 def test_without_pytorch_the_extra_is_named(monkeypatch, tmp_path):

@@ -54,7 +54,7 @@ def test_mistakes_lose_nothing(narrate, photo, tmp_path):
     said = "--question=What is it?", "--answer=circle"
     assert "not an imagechat profile" in narrate(*said, f"--profile={other}", status=2)
     assert other.read_text() == '{"mine": 1}'
-    assert "overwrite the photo" in narrate(f"--figure={photo}", status=2)
+    assert "inputs" in narrate(f"--figure={photo}", "--overwrite", status=2)
     assert ".png" in narrate("--figure=notes.txt", status=2)
     assert "does not exist" in narrate(f"--profile={tmp_path / 'typo.json'}", status=2)
     assert "both" in narrate("--answer=circle", status=2)

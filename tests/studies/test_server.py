@@ -44,6 +44,18 @@ def test_only_the_page_and_the_studys_photos_are_served(client):
         assert client.get(f"/{path}").status_code == 404
 
 
+def test_an_unknown_field_is_refused_with_the_nearest(client):
+    code, screen = _join(client)
+    for route, body, nearest in [
+        ("join", {"persn": True}, "person"),
+        ("screen", {"code": code, "Code": code}, "code"),
+        ("answer", {"code": code, "screen": screen["id"], "answers": ["Hi"]}, "answer"),
+    ]:
+        response = client.post(f"/api/{route}", json=body)
+        assert response.status_code == 400
+        assert response.json()["message"].endswith(f"Nearest: {nearest!r}.")
+
+
 def test_bad_requests_get_a_message_and_store_nothing(client):
     code, screen = _join(client)
     body = f'{{"code": "{code}", "screen": {screen["id"]}, "answer": [%s]}}'

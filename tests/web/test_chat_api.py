@@ -40,6 +40,28 @@ def test_eight_at_once_get_their_own_replies(chat_site, photos):
     assert len(set(found)) == 8
 
 
+@pytest.mark.parametrize(
+    ("route", "field", "nearest"),
+    [
+        ("chat", "Style", "style"),
+        ("chat", "history[]", "history"),
+        ("ask", "questoin", "question"),
+        ("question", "image", "photo"),
+        ("narrate", "answers", "answer"),
+        ("remember", "profil", "profile"),
+    ],
+)
+def test_an_unknown_field_is_refused_with_the_nearest(chat_site, route, field, nearest):
+    response = chat_site.post(f"/api/{route}", data={field: "x"}, files={"photo": ("p", b"")})
+    assert response.status_code == 400
+    assert response.json() == {"error": f"There is no field {field!r}. Nearest: {nearest!r}."}
+
+
+def test_a_field_in_the_address_is_refused(chat_site, photos):
+    response = chat_site.post("/api/chat?style=Sweet", files={"photo": photos[0].read_bytes()})
+    assert response.status_code == 400 and "'style' is in the address" in response.text
+
+
 def test_models_lists_what_is_loaded(chat_site):
     found = chat_site.get("/api/models").json()
     assert list(found["chat"]) == ["retrieval"] and found["narrative"] is False

@@ -99,6 +99,12 @@ def test_an_oversized_request_of_unstated_length_is_refused(chat_site):
     assert chat_site.post(EVENT, data=chunks).status_code == 413
 
 
+def test_only_this_machines_names_reach_a_local_server(chat_site):
+    for host, status in (("localhost:8000", 405), ("[::1]:8000", 405), ("another.test", 400)):
+        response = chat_site.post("/api/models", headers={"Host": host})
+        assert response.status_code == status
+
+
 def test_the_page_reports_to_no_one(chat_site):
     response = chat_site.get("/config")
     assert response.json()["analytics_enabled"] is False

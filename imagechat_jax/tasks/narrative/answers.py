@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from imagechat_jax import losses, sharding, storage
+from imagechat_jax import losses, outputs, sharding
 from imagechat_jax.data.annotations import things
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
@@ -202,7 +203,9 @@ class Answers(Labelled):
                 for record, answer in zip(records, answers, strict=True)
                 if record["kind"] == records[0]["kind"]
             ]
-            storage.write_json(Path(request.predictions), results, indent=None)
+            outputs.write_file(
+                Path(request.predictions), "predictions", json.dumps(results).encode()
+            )
         if not any(record["answers"] for record in records):
             return {"examples": len(rows), "note": "These questions come without answers to score."}
         mixed = Examples({**chosen.columns, "photo": shuffled(chosen.columns["photo"])})
