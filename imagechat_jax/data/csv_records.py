@@ -1,5 +1,6 @@
 """Reading the rows of a table as spreadsheets save it."""
 
+import collections
 import csv
 import itertools
 import re
@@ -7,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imagechat_jax.data import text_files
-from imagechat_jax.data.problems import Problem, RecordError, Report
+from imagechat_jax.data.problems import Problem, RecordError, Report, refuse
 
 # The tab is first, so that the commas in a table of one column stay in its text.
 _SEPARATORS = "\t,;|"
 _HEADER_LINES = 20
+_HEADER_CHARACTERS = 10_000
 
 
 def read_csv_records(
@@ -26,16 +28,16 @@ def read_csv_records(
         lines = text_files.bounded_lines(file)
         start = 1
         try:
-            header_line, separator, names = _find_header(lines, columns)
+            header_line, header, separator, names = _find_header(lines, columns)
+            optional = {n: name for n, name in enumerate(names) if n and name not in columns}
             if header_line > 1:
                 message = "This is the header, so the lines above it are not read."
                 report(Problem(path, f"line {header_line}", message, "warning"))
-            # Strict, or else an unclosed quote swallows the following rows.
-            rows = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
+            rows = _Rows(lines, separator, header_line)
             while True:
-                start = header_line + rows.line_num + 1
+                start = rows.lines_read + 1
                 try:
-                    cells = [cell.strip() for cell in next(rows)]
+                    cells = [cell.strip() for cell in rows.read()]
                 except StopIteration:
                     return
                 except csv.Error as error:
@@ -52,11 +54,90 @@ def read_csv_records(
                         f"that are missing, and quote text that holds {separator!r}."
                     )
                     report(Problem(path, f"line {start}", message))
+                elif doubt := _swallowed(rows.raw, separator, len(names)) or (
+                    f"{separator} " not in header and _cut(rows.raw, separator, cells, optional)
+                ):
+                    report(Problem(path, f"line {start}", doubt))
                 else:
                     padded = itertools.chain(cells, itertools.repeat(""))
                     yield f"line {start}", dict(zip(names, padded, strict=False))
         except RecordError as error:
             report(Problem(path, f"line {start}", str(error)))
+
+
+class _Rows:
+    """Splits lines into cells. With tabs, a quotation mark that cannot be quoting is text.
+
+    Spreadsheets quote tab-separated cells as in CSV, and most other programs never do.
+    """
+
+    def __init__(self, lines: Iterator[str], separator: str, lines_read: int) -> None:
+        self.lines_read = lines_read
+        self.raw: list[str] = []  # The lines of the last row.
+        self._lines, self._separator = lines, separator
+        self._put_back: collections.deque[str] = collections.deque()
+        self._has_bare_quotes = False  # From then on a row is one line, so none is read thrice.
+
+    def read(self) -> list[str]:
+        self.raw = []
+        lines = itertools.islice(iter(self._line, None), 1 if self._has_bare_quotes else None)
+        # Strict, or else an unclosed quote swallows the following rows.
+        rows = csv.reader(lines, delimiter=self._separator, strict=True, skipinitialspace=True)
+        try:
+            cells = next(rows)
+            if self._separator != "\t" or not any("\t" in c and "\n" in c for c in cells):
+                return cells
+        except csv.Error:
+            if self._separator != "\t" or len(self.raw[0]) > csv.field_size_limit():
+                raise
+        self._has_bare_quotes = True
+        self._put_back.extend(self.raw[1:])
+        self.lines_read -= len(self.raw) - 1
+        del self.raw[1:]
+        return self.raw[0].split("\t")
+
+    def _line(self) -> str:
+        self.raw.append(self._put_back.popleft() if self._put_back else next(self._lines))
+        self.lines_read += 1
+        return self.raw[-1]
+
+
+def _swallowed(raw: Sequence[str], separator: str, width: int) -> str:
+    """Describes a quoted cell whose lines could each be a row, if the row has one."""
+    if len(raw) == 1 or any(line.count(separator) != width - 1 for line in raw if line.strip()):
+        return ""
+    return (
+        f"A quotation mark joins {len(raw)} lines that look like rows. If it is text, double it "
+        "and quote its cell. If they are one row, remove the line breaks."
+    )
+
+
+def _cut(raw: Sequence[str], separator: str, cells: Sequence[str], optional: dict[int, str]) -> str:
+    """Describes a comma of prose that has pushed text into an optional column, if there is one."""
+    for n, name in optional.items():
+        if separator in ",;" and n < len(cells):
+            pair = cells[n - 1 : n + 1]
+            prose = f"{separator} ".join(pair)
+            if all(any(map(str.isalpha, cell)) for cell in pair) and prose in "".join(raw):
+                mark = "comma" if separator == "," else "semicolon"
+                return (
+                    f"The {mark} in {prose[-60:]!r} puts what follows in the column {name}. If it "
+                    "is part of the text, quote the text. If not, delete the space after it."
+                )
+    return ""
+
+
+def has_header(path: Path, column: str) -> bool:
+    """Whether a file that may be plain lines starts as a table with this column does."""
+    with text_files.open_text(path, refuse) as file:
+        head = file.read(_HEADER_CHARACTERS).splitlines()[:_HEADER_LINES]
+    for number, line in enumerate(filter(str.strip, head)):
+        cells = [_column_name(cell.strip(' "')) for cell in re.split(f"[{_SEPARATORS}]", line)]
+        # Further down, only tabs tell a header from a sentence that holds the word.
+        is_first_and_terse = number == 0 and all(re.fullmatch(r"[^\W_]*", c) for c in cells)
+        if column in cells and ("\t" in line or is_first_and_terse):
+            return True
+    return False
 
 
 def identifier(cell: str) -> str:
@@ -72,8 +153,8 @@ def _column_name(cell: str) -> str:
     return "_".join(cell.casefold().replace("-", " ").split())
 
 
-def _find_header(lines: Iterator[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Returns the header's line number, its separator and its names."""
+def _find_header(lines: Iterator[str], columns: Sequence[str]) -> tuple[int, str, str, list[str]]:
+    """Returns the header's line number, that line, its separator and its names."""
     nearest: list[str] = []
     for number, line in enumerate(itertools.islice(lines, _HEADER_LINES), 1):
         for separator in _SEPARATORS:
@@ -86,7 +167,7 @@ def _find_header(lines: Iterator[str], columns: Sequence[str]) -> tuple[int, str
             if len(found) == len(columns):
                 if repeated := [column for column in columns if names.count(column) > 1]:
                     raise RecordError(f"Two columns are named {repeated[0]!r}. Rename one.")
-                return number, separator, names
+                return number, line, separator, names
             nearest = max(nearest, found, key=len)
     missing = ", ".join(column for column in columns if column not in nearest)
     raise RecordError(f"No header names the columns {missing}. Add or rename them.")

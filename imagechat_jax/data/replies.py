@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from imagechat_jax import storage
 from imagechat_jax.data import text_files
-from imagechat_jax.data.csv_records import read_csv_records
+from imagechat_jax.data.csv_records import has_header, read_csv_records
 from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder, read_dialogue_file
 from imagechat_jax.data.problems import refuse, refuse_or_warn
@@ -21,13 +21,14 @@ class Candidate(NamedTuple):
     text: str
     turn: int = ANY_TURN
     style: str = ""
+    subject: str = ""
 
 
 def read_replies(source: storage.PathLike) -> list[Candidate]:
     """Returns the distinct replies in a data folder's train split, or in one file.
 
-    The file holds dialogues, or a table with a `text` column and perhaps `turn` and `style`,
-    or one reply on each line.
+    The file holds dialogues, or a table with a `text` column and perhaps `turn`, `style` and
+    `subject`, or one reply on each line.
     """
     path = storage.user_path(source)
     suffix = text_files.format_suffix(path)
@@ -36,7 +37,7 @@ def read_replies(source: storage.PathLike) -> list[Candidate]:
         found = _from_dialogues(DialogueFolder(str(source)).read("train"))
     elif suffix in (".json", ".jsonl"):
         found = _from_dialogues(read_dialogue_file(path))
-    elif suffix in (".csv", ".tsv"):
+    elif suffix in (".csv", ".tsv") or has_header(path, "text"):
         found = _from_table(path)
     else:
         found = _from_lines(path)
@@ -59,11 +60,19 @@ def _from_table(path: Path) -> Iterator[Candidate]:
         if not turn:
             shown = row["turn"][:40]
             raise UserError(f"{path}, {place}: the turn is {shown!r}. Make it 1, 2, 3... or empty.")
-        yield Candidate(_checked(row["text"], path, place), int(turn[1]), row.get("style", ""))
+        text = _checked(row["text"], path, place)
+        yield Candidate(text, int(turn[1]), row.get("style", ""), row.get("subject", ""))
 
 
 def _from_lines(path: Path) -> Iterator[Candidate]:
-    for place, line in text_files.read_lines(path, refuse):
+    lines = list(text_files.read_lines(path, refuse))
+    tabbed = [place for place, line in lines if "\t" in line]
+    if tabbed and 2 * len(tabbed) >= len(lines):  # A stray tab in a long list is only white space.
+        raise UserError(
+            f"{path}, {tabbed[0]}: tabs make this look like a table. Add a header that names "
+            "the column `text`, or remove the tabs."
+        )
+    for place, line in lines:
         yield Candidate(_checked(line, path, place))
 
 
