@@ -64,6 +64,7 @@ def evaluate(
     `predictions` replaces only earlier predictions, unless `overwrite` is set.
     """
     from imagechat_jax import sharding
+    from imagechat_jax.chat import indexing
     from imagechat_jax.narrative import evaluation as narrative
     from imagechat_jax.tasks.base import Request
     from imagechat_jax.training import evaluation
@@ -99,22 +100,41 @@ def evaluate(
         return narrative.evaluate(folder.path, wanted)
     if parts or narration or narratives:
         raise UserError("--parts and --narratives are for narrative models. Give one as --model.")
-    part = folder.only_part()
+    part = indexing.as_served(folder)
     return evaluation.evaluate(part, split, evaluation.data_config(part, data), request)
 
 
 @writing()
 def index(
-    model: PathLike | None = None, *, replies: PathLike, output: PathLike | None = None
+    model: PathLike | None = None,
+    *,
+    replies: PathLike | None = None,
+    output: PathLike | None = None,
+    add: bool = False,
+    subjects: PathLike | None = None,
+    style_bonus: float | None = None,
+    restore: int | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Encodes the replies that a retrieval model chooses from, replacing its earlier ones.
+    """Encodes the replies that a retrieval model chooses from.
 
-    `replies` is a data folder, a file of dialogues, a table or a text file with a reply on
-    each line. With `output`, the model is copied there and the original is left as it is.
+    Args:
+      model: A model folder. The default is the retrieval starter, which needs `output`.
+      replies: A data folder, a file of dialogues, a table, or a text file with a reply a line.
+      output: A folder to copy the model to, leaving the original as it is.
+      add: Whether the model's replies stay beside these.
+      subjects: A JSON file of examples for the subjects that the replies name.
+      style_bonus: What a reply gains in the style asked for. The default is the model's.
+      restore: The number of an earlier index to go back to.
+      overwrite: Whether to replace other files that are in the way.
+
+    Returns:
+      The count of `replies`, the `model`, and as `earlier` the number of any replaced index.
     """
     from imagechat_jax.chat import indexing
 
-    return indexing.index(model or "starter:retrieval", replies, output)
+    change = indexing.Change(replies, add, subjects, style_bonus, restore)
+    return indexing.index(model or "starter:retrieval", change, output, overwrite)
 
 
 def _files_of(model: PathLike) -> list[PathLike]:

@@ -6,29 +6,17 @@ DATA holds image_chat/ and coco/. Repeating the command resumes it.
 """
 
 import argparse
-import dataclasses
 import logging
 import shutil
 from pathlib import Path
 
-import numpy as np
-
 import imagechat_jax
-from imagechat_jax import storage
-from imagechat_jax.chat import indexing
-from imagechat_jax.chat.subjects import Subjects
-from imagechat_jax.data.csv_records import read_csv_records
-from imagechat_jax.data.problems import refuse
-from imagechat_jax.data.replies import read_replies
-from imagechat_jax.features import sentences
-from imagechat_jax.presets.common import MINILM, SIGLIP, changed
+from imagechat_jax.chat.index import Index
+from imagechat_jax.presets.common import changed
 from imagechat_jax.presets.stored import STARTERS
 from imagechat_jax.training.model_folder import ModelFolder, save_part
 
-REPLIES = STARTERS / "replies.tsv"
-# What a reply in the style asked for gains: a bonus, and its subject's cosine times a weight.
-# They were set by reading replies about COCO's valid photos.
-STYLE_BONUS, PHOTO_WEIGHT, REMARK_WEIGHT = 4.0, 450.0, 25.0
+STYLE_BONUS = 4.0  # Set by reading replies about COCO's valid photos.
 # So that the starters fit in 30 MB.
 NARROWER = {
     "text.min_count": 2,
@@ -38,9 +26,9 @@ NARROWER = {
 }
 
 
-def pack(workdir: Path, name: str) -> ModelFolder:
+def pack(workdir: Path, target: Path) -> ModelFolder:
     """Copies a model in half precision, without its checkpoints or local paths."""
-    trained, target = ModelFolder(workdir), STARTERS / name
+    trained = ModelFolder(workdir)
     trained.config.data.source = ""
     shutil.rmtree(target, ignore_errors=True)
     for part in trained.part_names:
@@ -49,44 +37,27 @@ def pack(workdir: Path, name: str) -> ModelFolder:
     return ModelFolder(target)
 
 
-def subjects() -> Subjects:
-    described = storage.read_json(STARTERS / "subjects.json")
-    names = [*described["photos"], *described["remarks"]]
-    most = max(len(each) for kind in described.values() for each in kind.values())
-
-    def encoded(kind: str, model: str, wording: str) -> np.ndarray:
-        encoder = sentences.open_encoder(model)
-        vectors = np.zeros((len(names), most, encoder.width), np.float32)
-        texts = [
-            wording.format(x) for each in described[kind].values() for x in np.resize(each, most)
-        ]
-        rows = [names.index(name) for name in described[kind]]
-        vectors[rows] = encoder.encode(texts).reshape(len(rows), most, -1)
-        return vectors
-
-    rows = read_csv_records(REPLIES, ["subject"], refuse)
-    return Subjects(
-        PHOTO_WEIGHT * encoded("photos", SIGLIP, "a photo of {}."),
-        REMARK_WEIGHT * encoded("remarks", MINILM, "{}"),
-        np.array([names.index(row["subject"]) for _, row in rows], np.int32),
-    )
-
-
 def retrieval(data: Path, workdir: Path) -> None:
     config = imagechat_jax.load_config("retrieval:best")
     config.data.source, config.index_replies = str(data / "image_chat"), 0
     imagechat_jax.train(changed(config, NARROWER), workdir)
-    starter = pack(workdir, "retrieval")
-    index = indexing.build(starter.only_part(), read_replies(REPLIES))
-    index = dataclasses.replace(index, style_bonus=STYLE_BONUS, subjects=subjects())
-    index.save(starter.path, quantised=True)
+    # `index` writes to no starter, so it works on a packed copy.
+    packed = pack(workdir, workdir / "packed")
+    imagechat_jax.index(
+        packed.path,
+        replies=STARTERS / "replies.tsv",
+        subjects=STARTERS / "subjects.json",
+        style_bonus=STYLE_BONUS,
+    )
+    index = Index.load(packed.path, packed.only_part().checksum)
+    index.save(pack(workdir, STARTERS / "retrieval").path, quantised=True)
 
 
 def narrative(data: Path, workdir: Path) -> None:
     config = imagechat_jax.load_config("narrative:best")
     config.data.source = str(data / "coco")
     imagechat_jax.train(config, workdir)
-    pack(workdir, "narrative")
+    pack(workdir, STARTERS / "narrative")
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ def prepare_and_load(folder):
     task = ours.paper_task("retrieval", folder)
     splits = {name: task.examples(name, task.config.data) for name in ("train", "valid", "test")}
     for name in ("valid", "test"):
-        candidates.rival_texts(splits[name].info.corpus)
+        candidates.choices(splits[name].info.corpus)
     seconds = time.perf_counter() - start
 
     corpus, path = splits["train"].info.corpus, folder / "features"

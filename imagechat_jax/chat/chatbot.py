@@ -100,7 +100,7 @@ class Chatbot:
             return task.one_turn(self._see(task, seen), style, history)
 
         try:
-            return self._pick(self._responder.replies(turn_for, style, len(history) + 1), history)
+            return self._pick(self._responder.replies(turn_for, len(history) + 1), history)
         finally:
             images.clear()  # The cache keeps features, and must not keep whole photos alive.
 
@@ -112,19 +112,19 @@ class Chatbot:
             self._warn_once(f"{lack}. The model knows: {known or 'none'}")
         return name
 
-    def _pick(self, ranked: Iterable[str], history: Sequence[str]) -> Reply:
+    def _pick(self, rankings: Iterable[Iterable[str]], history: Sequence[str]) -> Reply:
+        """Takes the best of the first ranking that has a fit reply, since the next takes time."""
         said = set(map(_gist, history))
         kept: list[str] = []
-        for text in ranked:
-            if len(kept) > _ALTERNATIVES or (kept and not text):
+        for ranking in rankings:
+            for text in filter(None, ranking):
+                if _gist(text) not in said and not (self._filter_offensive and is_offensive(text)):
+                    said.add(_gist(text))
+                    kept.append(text)
+                if len(kept) > _ALTERNATIVES:
+                    break
+            if kept:
                 break
-            if (
-                text
-                and _gist(text) not in said
-                and not (self._filter_offensive and is_offensive(text))
-            ):
-                said.add(_gist(text))
-                kept.append(text)
         if not kept:
             raise UserError(
                 "The model has no reply left that is new and passes the filter. "

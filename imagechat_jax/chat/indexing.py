@@ -1,22 +1,31 @@
 """Encoding replies into a model's index."""
 
 import collections
+import contextlib
+import dataclasses
+import difflib
 import logging
+import math
 import shutil
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from safetensors import numpy as safetensors_numpy
 
-from imagechat_jax import folders, progress, sharding, storage
-from imagechat_jax.chat import index as indexes
+from imagechat_jax import folders, outputs, progress, sharding, storage
+from imagechat_jax.chat import earlier_indexes
+from imagechat_jax.chat.index import Index
+from imagechat_jax.data import corpus as corpora
+from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.data.replies import Candidate, read_replies
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import precision
 from imagechat_jax.features.store import agreed_array
 from imagechat_jax.presets import stored
 from imagechat_jax.tasks.base import Trained
-from imagechat_jax.tasks.retrieval import as_retrieval
+from imagechat_jax.tasks.retrieval import Retrieval, as_retrieval
+from imagechat_jax.tasks.subjects import Subjects
 from imagechat_jax.training.model_folder import ModelFolder
 
 _CHUNK = 4096
@@ -24,8 +33,26 @@ _CHUNK = 4096
 _log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """What `index` was asked for. See `api.index`."""
+
+    replies: storage.PathLike | None = None
+    add: bool = False
+    subjects: storage.PathLike | None = None
+    style_bonus: float | None = None
+    restore: int | None = None
+
+    def __post_init__(self) -> None:
+        edits = self.replies or self.subjects or self.style_bonus is not None
+        if (self.restore is not None) == bool(edits) or (self.add and not self.replies):
+            raise UserError("Give --replies, --subjects or --style_bonus, or else --restore alone.")
+        if not 0 <= (self.style_bonus or 0) < math.inf:
+            raise UserError(f"The style bonus is {self.style_bonus}. Make it a number, 0 or more.")
+
+
 def index(
-    model: storage.PathLike, replies: storage.PathLike, output: storage.PathLike | None
+    model: storage.PathLike, change: Change, output: storage.PathLike | None, overwrite: bool
 ) -> dict[str, Any]:
     source = ModelFolder(model)
     home = folders.open_folder(model if storage.is_url(model) else source.path, writing=True)
@@ -33,38 +60,122 @@ def index(
     is_copy = sharding.on_lead(lambda: target.path != home.path)
     if sharding.on_lead(lambda: target.path.is_relative_to(stored.STARTERS)):
         raise UserError("A starter is part of the package. Name a new model folder in --output.")
-    if is_copy and stored.MANIFEST in sharding.on_lead(target.names):
+    if is_copy and not overwrite and stored.MANIFEST in sharding.on_lead(target.names):
         raise UserError(
             f"{target} already holds a model. Give it as --model, or name a new folder."
         )
-    part, candidates = source.only_part(), read_replies(replies)
-    _warn_of_unknown_styles(part, candidates)
-    built = build(part, candidates)
-    sharding.on_lead(lambda: _save(built, target))
-    if is_copy:
-        sharding.on_lead(lambda: _copy_model(source, target))
-    return {"replies": len(built.replies), "model": str(target)}
+    part = source.only_part()
+    as_retrieval(part, "A model with an index")
+    replies = read_replies(change.replies) if change.replies else []
+    _warn_of_unknown_styles(part, replies)
+    inputs = [change.replies, change.subjects, source.path if is_copy else None]
+
+    def take_target() -> None:
+        outputs.make_room(target, _foreign(source, target, is_copy), inputs, overwrite)
+        locks.enter_context(target.lock())  # Or two additions at once would keep only one.
+
+    with contextlib.ExitStack() as locks:
+        sharding.on_lead(take_target)
+        if change.restore is None:
+            built = changed(part, home, replies, change)
+        else:
+            name = sharding.on_lead(lambda: earlier_indexes.name(home, change.restore))
+            built = _opened(home, part.checksum, name, vectors=True)
+        kept = sharding.on_lead(lambda: earlier_indexes.replace(target, built.to_bytes()))
+        if is_copy:
+            sharding.on_lead(lambda: _copy_model(source, target))
+    return {"replies": len(built.replies), "model": str(target), "earlier": kept}
+
+
+def changed(
+    model: Trained, folder: folders.Folder, replies: Sequence[Candidate], change: Change
+) -> Index:
+    """Returns the folder's index after a change. Its subjects and style bonus outlive replies."""
+    keeps_replies = change.add or not replies
+    old = None
+    if not replies or stored.INDEX in sharding.on_lead(folder.names):
+        try:
+            old = _opened(folder, model.checksum, vectors=keeps_replies)
+        except UserError:
+            if keeps_replies:
+                raise
+            _log.warning("The index in %s cannot be read, so any bonuses in it are lost.", folder)
+    subjects = old.subjects if old else None
+    if change.subjects:
+        given = Subjects.read(storage.user_path(change.subjects), as_retrieval(model, "The model"))
+        subjects = subjects.updated(given) if subjects else given
+    replies = _with_known_subjects(replies, subjects, change.replies)
+    if old and keeps_replies:
+        known = set(old.replies)
+        new = [reply for reply in replies if reply not in known]
+        vectors = np.concatenate([old.vectors, build(model, new).vectors]) if new else old.vectors
+        built = Index([*old.replies, *new], vectors, model.checksum)
+    else:
+        built = build(model, replies)
+    bonus = (old.style_bonus if old else 0.0) if change.style_bonus is None else change.style_bonus
+    return dataclasses.replace(built, style_bonus=float(bonus), subjects=subjects)
 
 
 def index_training_replies(workdir: storage.PathLike) -> None:
-    """Gives a newly trained model up to `config.index_replies` of its training replies."""
+    """Gives a newly trained model its parent's replies and up to `index_replies` of its own."""
     target = folders.open_folder(workdir, writing=True)
     if stored.INDEX in sharding.on_lead(target.names):
         return
     folder = ModelFolder(workdir)
-    replies, limit = read_replies(folder.config.data.source), folder.config.index_replies
+    config, part = folder.config, folder.only_part()
+    corpus = corpora.load(DialogueFolder(config.data.source), "train", config.text.history_turns)
+    styles = np.array([*corpus.styles, ""], object)[corpus.style]
+    found = map(Candidate, corpus.replies(), corpus.turn.tolist(), styles)
+    replies, limit = list(dict.fromkeys(r for r in found if r.text)), config.index_replies
     if len(replies) > limit:
         _log.info(
-            "Indexing %s of the %s training replies. `imagechat index` takes them all.",
+            "Indexing %s of the %s training replies. `imagechat index --add` takes them all.",
             f"{limit:,}",
             f"{len(replies):,}",
         )
         replies = [replies[n] for n in np.random.RandomState(0).permutation(len(replies))[:limit]]
-    built = build(folder.only_part(), replies)
-    sharding.on_lead(lambda: _save(built, target))
+    parent = None
+    if config.keep_replies and config.init.model and config.init.weights == "all":
+        parent = _labels(ModelFolder(config.init.model))
+    if parent:
+        _log.info("Keeping the %s replies of %s.", f"{len(parent.replies):,}", config.init.model)
+        built = build(part, list(dict.fromkeys([*parent.replies, *replies])))
+        built = dataclasses.replace(built, style_bonus=parent.style_bonus, subjects=parent.subjects)
+    else:
+        built = build(part, replies)
+    sharding.on_lead(lambda: earlier_indexes.replace(target, built.to_bytes()))
 
 
-def build(model: Trained, replies: Sequence[Candidate]) -> indexes.Index:
+def as_served(folder: ModelFolder) -> Trained:
+    """Returns a model of dialogues, with the bonuses that its index adds in `chat`."""
+    part = folder.only_part()
+    if isinstance(part.task, Retrieval) and (labels := _labels(folder)):
+        part.task.bonuses = labels.bonuses(part.task)
+    return part
+
+
+def _labels(model: ModelFolder) -> Index | None:
+    """Returns a model's index without its vectors, if it has one."""
+    folder = folders.Folder(model.path)
+    if stored.INDEX not in sharding.on_lead(folder.names):
+        return None
+    return _opened(folder, model.manifest["parts"][model.part_names[0]]["sha256"])
+
+
+def _opened(
+    folder: folders.Folder, checksum: str, name: str = stored.INDEX, vectors: bool = False
+) -> Index:
+    """Reads an index on the lead host and gives it to all. Its vectors are large, so optional."""
+
+    def read() -> bytes:
+        found = Index.load(folder.fetch(name).parent, checksum, name)
+        kept = found.vectors if vectors else found.vectors[:, :0]
+        return dataclasses.replace(found, vectors=kept).to_bytes()
+
+    return Index.from_arrays(safetensors_numpy.load(sharding.on_lead(read)), folder.path / name)
+
+
+def build(model: Trained, replies: Sequence[Candidate]) -> Index:
     """Encodes a chunk at a time. An interrupted run finds its finished chunks in the cache."""
     task = as_retrieval(model, "A model with an index")
     texts = [reply.text for reply in replies]
@@ -76,7 +187,7 @@ def build(model: Trained, replies: Sequence[Candidate]) -> indexes.Index:
         for start in range(0, len(texts), _CHUNK):
             chunks.append(_encode(model, texts[start : start + _CHUNK]))
             bar.update(len(chunks[-1]))
-    return indexes.Index(replies, np.concatenate(chunks), model.checksum)
+    return Index(replies, np.concatenate(chunks), model.checksum)
 
 
 def _encode(model: Trained, texts: Sequence[str]) -> np.ndarray:
@@ -102,9 +213,34 @@ def _warn_of_unknown_styles(model: Trained, replies: Sequence[Candidate]) -> Non
         )
 
 
-def _save(built: indexes.Index, target: folders.Folder) -> None:
-    built.save(target.path)
-    target.publish(stored.INDEX)
+def _with_known_subjects(
+    replies: Sequence[Candidate], subjects: Subjects | None, source: storage.PathLike | None
+) -> list[Candidate]:
+    """Spells each reply's subject as `subjects` does, and refuses one that they lack."""
+    if subjects is None:
+        if any(reply.subject for reply in replies):
+            _log.warning("The subjects in %s count once --subjects describes them.", source)
+        return list(replies)
+    names = {name.casefold(): name for name in ("", *subjects.names)}
+    if unknown := next((r.subject for r in replies if r.subject.casefold() not in names), ""):
+        nearest = difflib.get_close_matches(unknown[:80], subjects.names, 3, 0)
+        raise UserError(
+            f"{source} has the subject {unknown[:80]!r}, and the model lacks it. Describe it in "
+            f"--subjects, or use one that it has, such as {', '.join(nearest)}."
+        )
+    return list(dict.fromkeys(r._replace(subject=names[r.subject.casefold()]) for r in replies))
+
+
+def _foreign(source: ModelFolder, target: folders.Folder, is_copy: bool) -> list[str]:
+    """Returns the names to be written, less any index and what a stopped copy has left."""
+    names = [] if earlier_indexes.is_index(target.fetch(stored.INDEX)) else [stored.INDEX]
+    if is_copy:
+        names.append(stored.MANIFEST)
+        for part, entry in source.manifest["parts"].items():
+            path = target.fetch(stored.weights_file(part))
+            if not (path.is_file() and storage.file_digest(path) == entry["sha256"]):
+                names.append(path.name)
+    return names
 
 
 def _copy_model(source: ModelFolder, target: folders.Folder) -> None:

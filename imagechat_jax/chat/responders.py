@@ -1,11 +1,8 @@
 """The two ways to come up with replies: choosing from an index, and generating."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from imagechat_jax.chat.index import Index
 from imagechat_jax.errors import UserError
@@ -25,21 +22,14 @@ class Chooser:
     def __init__(self, model: Trained, folder: Path) -> None:
         self._task, self._variables = as_retrieval(model, "The model"), model.variables
         self._index = Index.load(folder, model.checksum)
+        self._bonuses = self._index.bonuses(self._task)
 
-    def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
-        """Yields all replies, best first: those fit for this turn, then the rest."""
+    def replies(self, turn_for: TurnFor, turn: int) -> Iterator[Iterable[str]]:
+        """Yields one ranking of all replies: those fit for this turn, then the rest."""
         index, asked = self._index, turn_for(self._task)
         context = self._task.context_vectors(self._variables, asked)[0]
-        bonus = index.subjects.scores(self._task, asked) if index.subjects else 0.0
-        if index.style_bonus and style:
-            bonus = (bonus + index.style_bonus) * (self._styles == self._task.styles.find(style))
-        for place in index.search(context, turn, bonus):
-            yield index.replies[place].text
-
-    @functools.cached_property
-    def _styles(self) -> np.ndarray:
-        find = functools.cache(self._task.styles.find)
-        return np.array([find(reply.style) for reply in self._index.replies], object)
+        bonus = next(self._bonuses.of_replies(self._task, asked))[:-1] if self._bonuses else 0.0
+        yield (index.replies[place].text for place in index.search(context, turn, bonus))
 
 
 class Writer:
@@ -51,14 +41,13 @@ class Writer:
         self._search = self._task.search(decoding, ranked=bool(ranker))
         self._kept = {k: v for k, v in decoding.items() if k not in ("method", "width")}
 
-    def replies(self, turn_for: TurnFor, style: str, turn: int) -> Iterator[str]:
-        """Yields the search's replies, best first, then samples in case none of them will do."""
+    def replies(self, turn_for: TurnFor, turn: int) -> Iterator[Iterable[str]]:
+        """Yields a ranking for each search: the one configured, then samples if none will do."""
         turns, search = turn_for(self._task), self._search
         for attempt in range(_RESAMPLINGS):
             found = self._task.generate(self._variables, turns, search)
             if self._ranker and self._ranking_task:
                 found = reply_scores.rank(self._ranker, turn_for(self._ranking_task), found)
-            yield from found[0]
-            yield ""  # Marks the end of a search, since the next one takes time.
+            yield found[0]
             seed = (self._search.seed + attempt + 1) % 2**31
             search = self._task.search({**self._kept, "seed": seed}, ranked=True)

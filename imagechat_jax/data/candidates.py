@@ -1,5 +1,7 @@
 """The wrong answers that a true reply is ranked against."""
 
+import functools
+
 import numpy as np
 
 from imagechat_jax.data.corpus import Corpus
@@ -37,14 +39,14 @@ def rival_rows(corpus: Corpus) -> np.ndarray:
     return rivals
 
 
-def rival_texts(corpus: Corpus) -> np.ndarray:
-    """Returns [N, C] text numbers, padded with -1: the file's where it has them, else seeded."""
-    given = np.where(corpus.candidates == corpus.reply[:, None], -1, corpus.candidates)
-    has_given = np.count_nonzero(given >= 0, axis=1) > 0
-    if has_given.all():
-        return given
-    rows = rival_rows(corpus)
-    rivals = np.full((len(corpus), max(RIVALS, given.shape[1])), -1)
-    rivals[:, :RIVALS] = np.where((rows >= 0) & ~has_given[:, None], corpus.reply[rows], -1)
-    rivals[has_given, : given.shape[1]] = given[has_given]
-    return rivals
+def choices(corpus: Corpus) -> list[np.ndarray]:
+    """Returns each turn's text numbers: the true reply, then the file's rivals or seeded ones."""
+    seeded = functools.cache(lambda: rival_rows(corpus))
+    found = []
+    for row, true in enumerate(corpus.reply):
+        given = corpus.candidates.row(row)
+        if not len(rivals := given[given != true]):
+            rows = seeded()[row]
+            rivals = corpus.reply[rows[rows >= 0]]
+        found.append(np.append(true, rivals))
+    return found

@@ -1,16 +1,21 @@
 """One split's dialogues as cached arrays, with a row for each turn to be predicted."""
 
 import dataclasses
+import operator
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from imagechat_jax import storage
+from imagechat_jax import caches, storage
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
+from imagechat_jax.data.ragged import Ragged
 from imagechat_jax.errors import UserError
 
-_LAYOUT = 1  # Part of the cache key.
+_KEY_VERSION = 1  # Runs store the key, and resume only under the same one.
+_LAYOUT = 2  # Of the cached files.
 _LISTS = ("texts", "styles", "photos")
+_RAGGED = ("candidates", "references")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,8 +32,8 @@ class Corpus:
     photo: np.ndarray  # [N]
     dialogue: np.ndarray  # [N]
     turn: np.ndarray  # [N], counted from 1.
-    candidates: np.ndarray  # [N, C]; C is 0 if the file gives none.
-    references: np.ndarray  # [N, R], besides the reply itself.
+    candidates: Ragged  # A row is empty if the file gives none.
+    references: Ragged  # Besides the reply itself.
 
     def __len__(self) -> int:
         return len(self.reply)
@@ -54,6 +59,8 @@ class Corpus:
 
 
 _ARRAYS = tuple(f.name for f in dataclasses.fields(Corpus) if f.name not in ("key", *_LISTS))
+_DENSE = tuple(name for name in _ARRAYS if name not in _RAGGED)
+_FILES = (*_DENSE, *(f"{name}.{part}" for name in _RAGGED for part in ("values", "spans")))
 
 
 def from_dialogues(dialogues: Iterable[Dialogue], history_turns: int) -> Corpus:
@@ -82,32 +89,26 @@ def from_dialogues(dialogues: Iterable[Dialogue], history_turns: int) -> Corpus:
             }
             for name, value in row.items():
                 columns[name].append(value)
-    ragged = {name: _pad(columns.pop(name)) for name in ("history", "candidates", "references")}
+    ragged = {name: Ragged.of(columns.pop(name)) for name in _RAGGED}
     flat = {name: np.array(values, np.int32) for name, values in columns.items()}
     texts, styles, photos = (list(tables[name]) for name in _LISTS)
     return Corpus("", texts, styles, photos, **ragged, **flat)
 
 
 def load(folder: DialogueFolder, split: str, history_turns: int) -> Corpus:
-    key = storage.digest(_LAYOUT, folder.fingerprint(split), history_turns)
-    path = storage.cache_dir("corpora") / key
-    if path.exists() and not all(storage.is_whole_array(path / f"{x}.npy") for x in _ARRAYS):
-        storage.remove(path)
-    if not path.exists():
+    key = storage.digest(_KEY_VERSION, folder.fingerprint(split), history_turns)
+
+    def write(path: Path) -> None:
         corpus = from_dialogues(folder.read(split), history_turns)
         if not len(corpus):
             raise UserError(f"The {split} split holds no dialogue. Add some, or remove its file.")
-        with storage.atomic(path) as scratch:
-            lists = {name: getattr(corpus, name) for name in _LISTS}
-            storage.write_json(scratch / "lists.json", lists, indent=None)
-            for name in _ARRAYS:
-                np.save(scratch / f"{name}.npy", getattr(corpus, name))
-    arrays = {name: np.load(path / f"{name}.npy") for name in _ARRAYS}
+        lists = {name: getattr(corpus, name) for name in _LISTS}
+        storage.write_json(path / "lists.json", lists, indent=None)
+        for name in _FILES:
+            np.save(path / f"{name}.npy", operator.attrgetter(name)(corpus))
+
+    path = caches.folder(storage.cache_dir("corpora") / storage.digest(key, _LAYOUT), write)
+    arrays = {name: np.load(path / f"{name}.npy") for name in _FILES}
+    for name in _RAGGED:
+        arrays[name] = Ragged(arrays.pop(f"{name}.values"), arrays.pop(f"{name}.spans"))
     return Corpus(key, **storage.read_json(path / "lists.json"), **arrays)
-
-
-def _pad(rows: Sequence[Sequence[int]]) -> np.ndarray:
-    padded = np.full((len(rows), max(map(len, rows), default=0)), -1, np.int32)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)] = row
-    return padded

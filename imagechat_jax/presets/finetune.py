@@ -16,4 +16,5 @@ def get_config(model: str = "starter:retrieval") -> ConfigDict:
         train.update(batch_size=min(train.batch_size, 64), learning_rate=train.learning_rate / 2)
     if "index_replies" in config:
         config.index_replies = max(config.index_replies, 2000)
+        config.keep_replies = True
     return config

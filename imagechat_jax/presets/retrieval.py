@@ -29,6 +29,7 @@ def paper() -> ConfigDict:
     del config.model.attention["width"], config.model.attention["dropout"]
     config.train = common.train_section()
     config.index_replies = 1_000_000
+    config.keep_replies = True
     return config
 
 

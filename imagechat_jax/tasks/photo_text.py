@@ -9,6 +9,7 @@ import numpy as np
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import sentences
 from imagechat_jax.features.backbones import Backbone
+from imagechat_jax.tasks.dialogue import DialogueTask, Turns
 
 # How strongly a weight is held to its starting value, in examples' worth of evidence.
 _PRIOR = 2.0
@@ -27,11 +28,11 @@ class PhotoText:
                 f"{backbone.name} has no text tower. Use SigLIP as config.backbone.name, "
                 "or set config.photo_text.weight=0."
             )
-        self._name, self._small = backbone.name, small
+        self._backbone, self._small = backbone, small
 
     @functools.cached_property
     def tower(self) -> sentences.SentenceEncoder:
-        return sentences.open_encoder(self._name)
+        return text_tower(self._backbone)
 
     def texts(self, fitted: Mapping[str, Any], texts: Sequence[str]) -> np.ndarray:
         if "student" not in fitted:
@@ -44,25 +45,37 @@ class PhotoText:
         return np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y).astype(np.float32)
 
 
-def fit_weights(scores: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Returns the weights [K] under which scores [N, C, K] best pick each row's first choice.
+def text_tower(backbone: Backbone) -> sentences.SentenceEncoder:
+    return sentences.open_encoder(backbone.name)
 
-    Minus infinity is padding. A score that never varies keeps its starting weight.
+
+def fit_weights(scores: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:
+    """Returns the weights [K] under which each turn's scores [C, K] best pick its first choice.
+
+    A score that never varies keeps its starting weight.
     """
-    from scipy import optimize, special
+    from scipy import optimize
 
-    is_real = np.isfinite(scores[..., 0])
-    scaled = np.where(is_real[..., None], scores, 0).astype(np.float64) * start
+    scaled = np.concatenate(scores).astype(np.float64) * start
+    sizes = np.array([len(turn) for turn in scores])
+    firsts = np.cumsum(sizes) - sizes
 
     def loss(factors: np.ndarray) -> tuple[float, np.ndarray]:
-        log_odds = special.log_softmax(np.where(is_real, scaled @ factors, -np.inf), axis=1)
-        slope = np.einsum("nc,nck->k", np.exp(log_odds), scaled) - scaled[:, 0].sum(axis=0)
+        logits = scaled @ factors
+        log_odds = logits - np.repeat(np.logaddexp.reduceat(logits, firsts), sizes)
+        slope = np.exp(log_odds) @ scaled - scaled[firsts].sum(axis=0)
         drift = factors - 1
-        return _PRIOR * drift @ drift - log_odds[:, 0].sum(), slope + 2 * _PRIOR * drift
+        return _PRIOR * drift @ drift - log_odds[firsts].sum(), slope + 2 * _PRIOR * drift
 
     bounds = [(0.05, None)] * len(start)
     found = optimize.minimize(loss, np.ones(len(start)), jac=True, bounds=bounds)
     return (found.x * start).astype(np.float32)
+
+
+def unit_photos(task: DialogueTask, turns: Turns) -> np.ndarray:
+    """Returns each turn's photo as a unit vector, or zeros where it has none."""
+    pooled = task.photo_columns(turns)["photo"][np.arange(len(turns.corpus))]
+    return unit_rows(pooled) * turns.has_photo[:, None]
 
 
 def unit_rows(x: np.ndarray) -> np.ndarray:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from imagechat_jax import sharding, storage
+from imagechat_jax import outputs, sharding
 from imagechat_jax.data import candidates
 from imagechat_jax.metrics import ranking
 from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.tasks.base import Request, Scores, Trained
 from imagechat_jax.tasks.dialogue import Turns
-from imagechat_jax.tasks.retrieval import as_retrieval, rank_first, score_choices
+from imagechat_jax.tasks.retrieval import as_retrieval
+from imagechat_jax.tasks.scorers import rank_first, score_choices
 
 _log = logging.getLogger(__name__)
 
@@ -30,8 +31,9 @@ class Relevance:
         seen = self._task.look_at(split.corpus, split.paths)
         self._contexts = self._task.context_vectors(self._variables, seen)
         rows = request.sample(len(split.corpus))
-        self._choices = np.column_stack([rows, candidates.rival_rows(split.corpus)[rows]])
-        if (fewest := (self._choices >= 0).sum(axis=1).min()) <= candidates.RIVALS:
+        padded = np.column_stack([rows, candidates.rival_rows(split.corpus)[rows]])
+        self._choices = [row[row >= 0] for row in padded]
+        if (fewest := min(map(len, self._choices))) <= candidates.RIVALS:
             _log.warning("This split gives relevance only %d contexts to rank, not 100.", fewest)
 
     def ranks(self, replies: Sequence[str]) -> np.ndarray:
@@ -50,7 +52,7 @@ class Scorer:
     def __call__(self, rows: np.ndarray) -> Scores:
         corpus = self._corpus
         references = [
-            [corpus.texts[n] for n in (corpus.reply[row], *corpus.references[row]) if n >= 0]
+            [corpus.texts[n] for n in (corpus.reply[row], *corpus.references.row(row))]
             for row in rows
         ]
         overlap = reply_metrics.summary([self._guesses[row] for row in rows], references)
@@ -80,14 +82,15 @@ def write_predictions(path: str, turns: Turns, guesses: Sequence[str]) -> None:
     if not sharding.is_lead():
         return
     corpus = turns.corpus
-    with storage.atomic(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as file:
-        for row, guess in enumerate(guesses):
-            photo, style = corpus.photo[row], corpus.style[row]
-            record = {
-                "image": corpus.photos[photo] if photo >= 0 else None,
-                "style": corpus.styles[style] if style >= 0 else None,
-                "history": [corpus.texts[n] for n in corpus.history[row] if n >= 0],
-                "true_reply": corpus.texts[corpus.reply[row]],
-                "reply": guess,
-            }
-            file.write(json.dumps(record) + "\n")
+    lines = []
+    for row, guess in enumerate(guesses):
+        photo, style = corpus.photo[row], corpus.style[row]
+        record = {
+            "image": corpus.photos[photo] if photo >= 0 else None,
+            "style": corpus.styles[style] if style >= 0 else None,
+            "history": [corpus.texts[n] for n in corpus.history[row] if n >= 0],
+            "true_reply": corpus.texts[corpus.reply[row]],
+            "reply": guess,
+        }
+        lines.append(json.dumps(record) + "\n")
+    outputs.write_file(Path(path), "predictions", "".join(lines).encode())

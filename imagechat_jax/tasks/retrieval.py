@@ -1,9 +1,10 @@
 """Picking the next reply: TransResNet-RET, trained with in-batch negatives."""
 
 import collections
+import itertools
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -14,22 +15,29 @@ from imagechat_jax.data import candidates
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.packing import Packing
 from imagechat_jax.errors import UserError
-from imagechat_jax.metrics import ranking, word_overlap
+from imagechat_jax.metrics import intervals, ranking, word_overlap
 from imagechat_jax.models import transformer
 from imagechat_jax.models.inputs import Batch, PhotoEncoder, StyleEncoder
 from imagechat_jax.models.retriever import Retriever, TextEncoder
-from imagechat_jax.tasks import inheritance
+from imagechat_jax.presets.migration import NewDefault
+from imagechat_jax.tasks import inheritance, scorers
 from imagechat_jax.tasks.base import Request, Scores, Step, Trained, Variables
+from imagechat_jax.tasks.bonuses import Bonuses
 from imagechat_jax.tasks.columns import Joined
 from imagechat_jax.tasks.dialogue import DialogueTask, Turns, missing_photos
 from imagechat_jax.tasks.examples import Examples, Lookup, predict
+from imagechat_jax.tasks.scorers import Choices, Scorer, rank_first
 from imagechat_jax.text.vocabulary import NEWLINE, UNKNOWN, Vocabulary
 
 _log = logging.getLogger(__name__)
 
 
 class Retrieval(DialogueTask):
+    """A reply's score is a weighted sum over `scorers`, plus what the index's `bonuses` give it."""
+
     goal = "r@1"
+    added_fields: ClassVar = {"keep_replies": NewDefault(was=False, now=True)}
+    bonuses: Bonuses | None = None  # Set for `evaluate` by whoever opens the model's index.
 
     def build_module(self) -> nn.Module:
         model = self.config.model
@@ -119,16 +127,32 @@ class Retrieval(DialogueTask):
         loss, accuracy = losses.in_batch_loss(contexts, replies, batch["reply_id"], batch["mask"])
         return Step(loss, {"batch_accuracy": 100 * accuracy}, updated)
 
+    @property
+    def scorers(self) -> list[Scorer]:
+        return [Scorer(self._network_contexts, self._network_replies)]
+
+    def weights(self, variables: Variables) -> np.ndarray:
+        """Returns a weight for each of the scorers' scores."""
+        return np.ones(1, np.float32)
+
     def context_vectors(self, variables: Variables, turns: Turns) -> np.ndarray:
         """Returns [N, D]. A reply's score is the dot product with its own vector."""
-        examples = self.examples_for(turns, replies=False)
-        return predict(self._encode, variables, examples, static=("context",))
+        parts = [part for scorer in self.scorers for part in scorer.contexts(variables, turns)]
+        return np.hstack([w * x for w, x in zip(self.weights(variables), parts, strict=False)])
+
+    def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray:
+        return np.hstack([x for scorer in self.scorers for x in scorer.replies(variables, texts)])
 
     def prepare_texts(self, variables: Variables, texts: Sequence[str]) -> None:
         """Does any slow, cached work on many replies at once, so that one bar shows its time."""
 
-    def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray:
-        return predict(self._encode, variables, self.reply_examples(texts), static=("reply",))
+    def _network_contexts(self, variables: Variables, turns: Turns) -> list[np.ndarray]:
+        examples = self.examples_for(turns, replies=False)
+        return jax.tree.leaves(predict(self._encode, variables, examples, static=("context",)))
+
+    def _network_replies(self, variables: Variables, texts: Sequence[str]) -> list[np.ndarray]:
+        examples = self.reply_examples(texts)
+        return jax.tree.leaves(predict(self._encode, variables, examples, static=("reply",)))
 
     def reply_examples(self, texts: Sequence[str]) -> Examples:
         tokens = self.tokens(texts)
@@ -139,43 +163,60 @@ class Retrieval(DialogueTask):
         return self.apply(variables, batch, method=side)
 
     def validate(self, variables: Variables, examples: Examples) -> Scores:
+        """Scores by the network alone, since training changes no other score."""
         turns: Turns = examples.info
-        rivals = candidates.rival_texts(turns.corpus)
-        return recall_scores(self.ranks(variables, turns, rivals), rivals, turns.corpus)
+        choices = candidates.choices(turns.corpus)
+        parts = scorers.unweighted(self.scorers[:1], variables, turns, choices)
+        ranks = rank_first(scorers.weighted(parts, self.weights(variables)))
+        return recall_scores(ranks, choices, turns.corpus)
 
-    def ranks(self, variables: Variables, turns: Turns, rivals: np.ndarray) -> np.ndarray:
-        """Returns each true reply's rank among its rivals, given as text numbers [N, C]."""
-        texts, choices = distinct_choices(turns.corpus, rivals)
-        contexts = self.context_vectors(variables, turns)
-        return rank_first(score_choices(contexts, self.reply_vectors(variables, texts), choices))
+    def scores(self, variables: Variables, turns: Turns, choices: Choices) -> list[np.ndarray]:
+        """Returns the score of each turn's choices, before any bonus."""
+        parts = scorers.unweighted(self.scorers, variables, turns, choices)
+        return scorers.weighted(parts, self.weights(variables))
+
+    def with_bonuses(
+        self, scores: list[np.ndarray], turns: Turns, choices: Choices
+    ) -> list[np.ndarray]:
+        if self.bonuses is None:
+            return scores
+        bonuses = self.bonuses.of_choices(self, turns, choices)
+        return [score + bonus for score, bonus in zip(scores, bonuses, strict=True)]
 
     def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
         if request.judge or request.ranker or request.decoding or request.predictions:
             raise UserError("A judge, ranker, decoding or predictions need a generative model.")
         turns, original = self.requested(examples, request), examples.info.corpus
-        rows = request.sample(len(original))
-        rivals, group = candidates.rival_texts(original)[rows], original.group[rows]
-        ranks = self.ranks(variables, turns, rivals)
+        rows, every = request.sample(len(original)), candidates.choices(original)
+        choices, group = [every[row] for row in rows], original.group[rows]
+        plain = self.scores(variables, turns, choices)
+        ranks = rank_first(self.with_bonuses(plain, turns, choices))
         scores = {
-            **recall_scores(ranks, rivals, original.take(rows)),
+            **recall_scores(ranks, choices, original.take(rows)),
             "turns": turns.by_turn(lambda rows: ranking.recall_summary(ranks[rows], group[rows])),
             "missing_images": missing_photos(turns),
             "baselines": {
-                "word overlap": ranking.recall_summary(_overlap_ranks(turns.corpus, rivals), group)
+                "word overlap": ranking.recall_summary(_overlap_ranks(turns.corpus, choices), group)
             },
         }
+        if self.bonuses is not None:
+            scores |= self.bonuses.coverage(turns.corpus, choices)
+            scores["without_bonuses"] = ranking.recall_summary(rank_first(plain), group)
         if scores["candidates"] <= candidates.RIVALS:
             _log.warning(
                 "Some turns have only %d candidates, so these scores are higher than with 100.",
                 scores["candidates"],
             )
         if (seen := turns.has_photo).any():
-            blind = self.ranks(variables, turns.take(seen).without_photos(), rivals[seen])
+            masked = turns.take(seen).without_photos(), list(itertools.compress(choices, seen))
+            blind = rank_first(self.with_bonuses(self.scores(variables, *masked), *masked))
             gains = 100.0 * (ranks[seen] == 1) - 100.0 * (blind == 1)
             scores["with_photo"] = ranking.recall_summary(ranks[seen], group[seen])
             scores["with_photo_masked"] = ranking.recall_summary(blind, group[seen])
             if len(np.unique(group[seen])) > 1:
-                gain, interval = ranking.mean_interval(gains, group[seen])
+                gain, interval = intervals.mean_interval(
+                    gains, group[seen], intervals.PERCENT_DIFFERENCE
+                )
                 scores |= {"photo_gain": gain, "photo_gain_interval": interval}
         return scores
 
@@ -202,46 +243,21 @@ def with_reply_encoder(target: Variables, vocabulary: Vocabulary, parent: Traine
     return inheritance.text_encoder(target, vocabulary, source, parent.task.vocabulary)
 
 
-def distinct_choices(corpus: Corpus, rivals: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Returns the texts in play, and [N, 1 + C] places among them with the true reply first."""
-    choices = np.column_stack([corpus.reply, rivals])
-    used = np.unique(choices[choices >= 0])
-    places = np.where(choices >= 0, np.searchsorted(used, choices), -1)
-    return [corpus.texts[n] for n in used], places
-
-
-def score_choices(queries: np.ndarray, keys: np.ndarray, choices: np.ndarray) -> np.ndarray:
-    """Returns each query's dot products with its chosen keys, and minus infinity for -1."""
-    # Not a BLAS product, which may round equal rows differently and so break their ties.
-    scores = np.stack(
-        [
-            np.einsum("cd,d->c", keys[row], query)
-            for query, row in zip(queries, choices, strict=True)
-        ]
-    )
-    return np.where(choices >= 0, scores, -np.inf)
-
-
-def rank_first(scores: np.ndarray) -> np.ndarray:
-    return ranking.ranks(scores[:, 0], scores[:, 1:])
-
-
-def recall_scores(ranks: np.ndarray, rivals: np.ndarray, corpus: Corpus) -> Scores:
-    sizes = 1 + (rivals >= 0).sum(axis=1)
+def recall_scores(ranks: np.ndarray, choices: Choices, corpus: Corpus) -> Scores:
+    sizes = np.array([len(texts) for texts in choices])
     scores = ranking.recall_summary(ranks, corpus.group)
     chance = 100 * float(np.mean(1 / sizes))
     at_chance = scores["r@1_interval"][0] <= chance
     return {**scores, "candidates": int(sizes.min()), "chance": chance, "at_chance": at_chance}
 
 
-def _overlap_ranks(corpus: Corpus, rivals: np.ndarray) -> np.ndarray:
+def _overlap_ranks(corpus: Corpus, choices: Choices) -> np.ndarray:
     """Ranks by the paper's IR baseline, with the style and the history as the query."""
     counts = collections.Counter(w for text in corpus.texts for w in word_overlap.tokenise(text))
-    texts, choices = distinct_choices(corpus, rivals)
-    scores = np.full(choices.shape, -np.inf)
-    for row, places in enumerate(choices):
+    scores = []
+    for row, numbers in enumerate(choices):
         style = [corpus.styles[corpus.style[row]]] if corpus.style[row] >= 0 else []
         query = " ".join(style + [corpus.texts[n] for n in corpus.history[row] if n >= 0])
-        options = [texts[n] for n in places if n >= 0]
-        scores[row, places >= 0] = word_overlap.overlap_scores(query, options, counts)
+        options = [corpus.texts[n] for n in numbers]
+        scores.append(word_overlap.overlap_scores(query, options, counts))
     return rank_first(scores)

@@ -15,17 +15,12 @@ from imagechat_jax.data import candidates
 from imagechat_jax.errors import UserError
 from imagechat_jax.models.inputs import Batch, StyleEncoder
 from imagechat_jax.models.sentence_heads import Mlp, SentenceRetriever
-from imagechat_jax.tasks import photo_text
-from imagechat_jax.tasks.base import Pretrained, Scores, Step, Trained, Variables
+from imagechat_jax.tasks import photo_text, scorers
+from imagechat_jax.tasks.base import Pretrained, Step, Trained, Variables
 from imagechat_jax.tasks.dialogue import Turns
-from imagechat_jax.tasks.examples import Examples, predict
-from imagechat_jax.tasks.retrieval import (
-    Retrieval,
-    distinct_choices,
-    rank_first,
-    recall_scores,
-    score_choices,
-)
+from imagechat_jax.tasks.examples import Examples
+from imagechat_jax.tasks.retrieval import Retrieval
+from imagechat_jax.tasks.scorers import Scorer
 
 _TEXT_WEIGHTS = (0.7, 0.4)  # By meaning and by words, until validation data says better.
 _FIT_TURNS = 3000
@@ -114,34 +109,23 @@ class SentenceRetrieval(Retrieval):
         mean = jnp.stack([loss for loss, _ in each]).mean()
         return Step(mean, {"batch_accuracy": 100 * each[0][1]}, updated)
 
-    def context_vectors(self, variables: Variables, turns: Turns) -> np.ndarray:
-        parts = predict(
-            self._encode, variables, self.examples_for(turns, False), static=("context",)
+    @property
+    def scorers(self) -> list[Scorer]:
+        if not (matcher := self._photo_text):
+            return super().scorers
+        by_photo = Scorer(
+            lambda variables, turns: [photo_text.unit_photos(self, turns)],
+            lambda variables, texts: [matcher.texts(variables["fitted"], texts)],
+            needs_photo=True,
         )
-        if self._photo_text:
-            parts.append(self._photo_vectors(turns))
-        weights = np.asarray(variables["fitted"]["weights"])
-        return np.concatenate([w * part for w, part in zip(weights, parts, strict=False)], axis=1)
+        return [*super().scorers, by_photo]
+
+    def weights(self, variables: Variables) -> np.ndarray:
+        return np.asarray(variables["fitted"]["weights"])
 
     def prepare_texts(self, variables: Variables, texts: Sequence[str]) -> None:
         if self._photo_text:
             self._photo_text.texts(variables["fitted"], texts)
-
-    def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray:
-        parts = predict(self._encode, variables, self.reply_examples(texts), static=("reply",))
-        if self._photo_text:
-            parts.append(self._photo_text.texts(variables["fitted"], texts))
-        return np.concatenate(parts, axis=1)
-
-    def ranks(self, variables: Variables, turns: Turns, rivals: np.ndarray) -> np.ndarray:
-        return rank_first(_weighted(self._scores(variables, turns, rivals), variables))
-
-    def validate(self, variables: Variables, examples: Examples) -> Scores:
-        """Leaves out the photo-text score, which training does not change."""
-        turns: Turns = examples.info
-        rivals = candidates.rival_texts(turns.corpus)
-        scores = self._scores(variables, turns, rivals, with_photo_text=False)
-        return recall_scores(rank_first(_weighted(scores, variables)), rivals, turns.corpus)
 
     def finish(self, variables: Variables, valid: Examples | None) -> Variables:
         fitted = dict(variables["fitted"])
@@ -154,40 +138,10 @@ class SentenceRetrieval(Retrieval):
             fitted["student"] = self._photo_text.distil([texts[row] for row in rows])
         if valid is not None:
             rows = np.sort(np.random.RandomState(0).permutation(len(valid))[:_FIT_TURNS])
-            rivals = candidates.rival_texts(valid.info.corpus)[rows]
-            scores = self._scores(variables, valid.info.take(rows), rivals)
-            fitted["weights"] = photo_text.fit_weights(scores, np.asarray(fitted["weights"]))
+            choices = candidates.choices(valid.info.corpus)
+            turns, sample = valid.info.take(rows), [choices[row] for row in rows]
+            parts = scorers.unweighted(self.scorers, variables, turns, sample)
+            weights, count = self.weights(variables).copy(), parts[0].shape[1]
+            weights[:count] = photo_text.fit_weights(parts, weights[:count])
+            fitted["weights"] = weights
         return variables
-
-    def _photo_vectors(self, turns: Turns) -> np.ndarray:
-        pooled = self.photo_columns(turns)["photo"][np.arange(len(turns.corpus))]
-        return photo_text.unit_rows(pooled) * turns.has_photo[:, None]
-
-    def _scores(
-        self, variables: Variables, turns: Turns, rivals: np.ndarray, with_photo_text: bool = True
-    ) -> np.ndarray:
-        """Returns the three unweighted scores [N, 1 + C, 3], with the true reply first."""
-        texts, choices = distinct_choices(turns.corpus, rivals)
-        contexts = predict(
-            self._encode, variables, self.examples_for(turns, False), static=("context",)
-        )
-        replies = predict(self._encode, variables, self.reply_examples(texts), static=("reply",))
-        scores = np.zeros((*choices.shape, 3), np.float32)
-        for n, (context, reply) in enumerate(zip(contexts, replies, strict=True)):
-            scores[..., n] = score_choices(context, reply, choices)
-        seen = turns.has_photo
-        if self._photo_text and with_photo_text and seen.any():
-            # The text tower is slow, so it reads only the rivals of turns that have a photo.
-            texts, choices = distinct_choices(turns.corpus.take(seen), rivals[seen])
-            vectors = self._photo_text.texts(variables["fitted"], texts)
-            photos = self._photo_vectors(turns.take(seen))
-            scores[seen, :, 2] = score_choices(photos, vectors, choices)
-        return scores
-
-
-def _weighted(scores: np.ndarray, variables: Variables) -> np.ndarray:
-    is_padding = np.isneginf(scores[..., 0])
-    total = (
-        np.where(is_padding[..., None], 0, scores) * np.asarray(variables["fitted"]["weights"])
-    ).sum(-1)
-    return np.where(is_padding, -np.inf, total)

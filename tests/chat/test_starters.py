@@ -36,4 +36,5 @@ def test_every_style_has_openers_and_later_turns():
 def test_the_index_is_that_of_the_table():
     folder = ModelFolder("starter:retrieval")
     index = Index.load(folder.path, folder.only_part().checksum)
-    assert index.replies == REPLIES and len(index.subjects.of_reply) == len(REPLIES)
+    assert index.replies == REPLIES
+    assert {reply.subject for reply in REPLIES} <= set(index.subjects.names)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 
 from imagechat_jax.data import candidates
@@ -32,6 +34,20 @@ def test_a_small_split_borrows_from_other_turns_and_then_runs_out():
 def test_the_files_candidates_are_used_where_it_has_them():
     given = Dialogue("other", ("",), ("true",), (("wrong", "true", "worse"),))
     corpus = from_dialogues([given, *dialogues(130)], 2)
-    rivals = candidates.rival_texts(corpus)
-    assert [corpus.texts[n] for n in rivals[0] if n >= 0] == ["wrong", "worse"]
-    assert ((rivals[1:] >= 0).sum(axis=1) == 99).all()
+    first, *rest = candidates.choices(corpus)
+    assert [corpus.texts[n] for n in first] == ["true", "wrong", "worse"]
+    assert {len(texts) for texts in rest} == {100}
+
+
+def test_a_long_record_costs_memory_for_itself_alone():
+    many = tuple(map(str, range(5000)))
+    long = Dialogue("other", ("",), ("0",), (many,), references=many)
+    short = [Dialogue(f"photo{n}", ("",), ("yes",), (("yes", "no"),)) for n in range(2000)]
+    tracemalloc.start()
+    corpus = from_dialogues([*short, long], 2).take(np.arange(2001)[::-1])
+    choices = candidates.choices(corpus)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert [len(texts) for texts in choices[:2]] == [5000, 2]
+    assert len(corpus.references.row(0)) == 5000
+    assert peak < 4e6  # Padded, each of the two columns would take 40 MB.

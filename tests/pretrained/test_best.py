@@ -1,4 +1,4 @@
-import dataclasses
+import json
 import shutil
 
 import jax
@@ -8,7 +8,6 @@ from flax import traverse_util
 
 from imagechat_jax import Chatbot, UserError, api
 from imagechat_jax.chat.index import Index
-from imagechat_jax.chat.subjects import Subjects
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.features import backbones, sentences
 from imagechat_jax.features.photos import extract
@@ -31,27 +30,102 @@ def test_it_learns_and_learns_to_distrust_a_random_photo_text_score(model):
 def test_chat_and_evaluate_give_a_reply_the_same_score(model):
     task, variables, *_ = ModelFolder(model).only_part()
     turns = task.turns("valid", task.config.data)
-    rivals = np.roll(turns.corpus.reply, 1)[:, None]
     vectors = task.reply_vectors(variables, turns.corpus.replies())
     by_vectors = (task.context_vectors(variables, turns) * vectors).sum(axis=1)
-    by_parts = task._scores(variables, turns, rivals)[:, 0] @ variables["fitted"]["weights"]
+    by_parts = np.concatenate(task.scores(variables, turns, turns.corpus.reply[:, None]))
     np.testing.assert_allclose(by_vectors, by_parts, atol=1e-4)
 
 
-def test_subjects_pick_the_reply_for_the_photo_and_for_the_remark(model, scenes, tmp_path):
-    copy = shutil.copytree(model, tmp_path / "copy")
-    (tmp_path / "table.tsv").write_text("text\tturn\nOne.\t1\nTwo.\t1\nThree.\t2\nFour.\t2\n")
-    api.index(copy, replies=tmp_path / "table.tsv")
-    part = ModelFolder(copy).only_part()
-    photos, remarks = sorted(scenes.glob("images/test_*"))[:2], ["A red circle.", "I love it!"]
-    seen = photo_text.unit_rows(part.task.backbone(list(map(open_photo, photos)))["pooled"])
-    said = part.task.sentences.encoder.encode(remarks)
-    examples = [1e5 * np.concatenate(x)[:, None] for x in ([seen, 0 * seen], [0 * said, said])]
-    subjects = Subjects(*examples, np.arange(4, dtype=np.int32))
-    dataclasses.replace(Index.load(copy, part.checksum), subjects=subjects).save(copy)
-    bot = Chatbot(copy)
-    assert [bot.reply(photo).text for photo in photos] == ["One.", "Two."]
-    assert [bot.reply(photos[0], None, [x]).text for x in remarks] == ["Three.", "Four."]
+@pytest.fixture(scope="module")
+def labelled(model, tmp_path_factory):
+    """The model with replies and subjects of its own, whose bonuses outweigh its scores."""
+    folder = tmp_path_factory.mktemp("labelled")
+    subjects = {
+        "photos": {"red": ["a red circle", "a red square"], "blue": ["a blue triangle"]},
+        "remarks": {"shape": ["A red circle."], "praise": ["I love it!", "So nice."]},
+        "photo_weight": 1e3,
+        "remark_weight": 1e7,
+    }
+    (folder / "subjects.json").write_text(json.dumps(subjects))
+    (folder / "table.csv").write_text(
+        "text,turn,style,subject\nOne.,1,Witty,Red\nTwo.,1,Witty,blue\n"
+        "Three.,2,Witty,shape\nFour.,2,Witty,praise\nFive.,2,Angry,praise\n"
+    )
+    files = {"replies": folder / "table.csv", "subjects": folder / "subjects.json"}
+    api.index(model, **files, style_bonus=2e3, output=folder / "model")
+    return folder / "model"
+
+
+def opened(folder):
+    return Index.load(folder, ModelFolder(folder).only_part().checksum)
+
+
+def test_a_subject_scores_its_nearest_example_and_picks_the_reply(labelled, siglip, scenes):
+    task, photo = ModelFolder(labelled).only_part().task, scenes / "images/test_000.png"
+    (seen,) = photo_text.unit_rows(task.backbone([open_photo(photo)])["pooled"])
+    shapes = ("red circle", "red square", "blue triangle")
+    cosines = sentences.open_encoder(siglip).encode([f"a photo of a {x}." for x in shapes]) @ seen
+    turn = task.one_turn(task.see(open_photo(photo)), "", [])
+    (matches,) = opened(labelled).subjects.matches(task, turn)
+    expected = [1e3 * max(cosines[:2]), 1e3 * cosines[2], 0, 0]
+    np.testing.assert_allclose(matches, expected, atol=1e-2)
+    bot = Chatbot(labelled)
+    assert bot.reply(photo, "Witty", ["A red circle."]).text == "Three."
+    assert bot.reply(photo, "Witty", ["So nice."]).text == "Four."
+    assert bot.reply(photo, "Angry", ["So nice."]).text == "Five."
+
+
+def test_evaluate_ranks_indexed_replies_as_chat_does(labelled, own_data):
+    asked = [("A red circle.", "Witty", "Three."), ("So nice.", "Witty", "Four.")]
+    asked += [("So nice.", "Angry", "Five."), ("I love it!", "Witty", "Four.")]
+    records = [
+        {
+            "image": "test_000",
+            "dialog": [["Shy", remark], [style, reply]],
+            "candidates": [[remark, "Hello."], ["Three.", "Four.", "Five."]],
+        }
+        for remark, style, reply in asked
+    ]
+    scores = api.evaluate(labelled, own_data(test=records))
+    assert scores["turns"]["2"]["r@1"] == 100
+    assert scores["without_bonuses"]["r@1"] < scores["r@1"]
+    assert (scores["labelled_candidates"], scores["labelled_true_replies"]) == (3, 4)
+
+
+def test_the_datas_own_styles_earn_no_bonus(model, labelled):
+    plain, served = api.evaluate(model), api.evaluate(labelled)
+    assert served["labelled_candidates"] == 0
+    assert all(served[name] == plain[name] for name in ("r@1", "r@5", "baselines"))
+
+
+def test_new_replies_keep_the_bonuses_and_need_no_labels(labelled, scenes, tmp_path):
+    copy = shutil.copytree(labelled, tmp_path / "copy")
+    (tmp_path / "new.csv").write_text("text,style,subject\nSix.,,\nSeven.,Witty,shape\n")
+    (tmp_path / "more.json").write_text('{"remarks": {"greeting": ["Hello!"]}}')
+    api.index(copy, replies=tmp_path / "new.csv", subjects=tmp_path / "more.json")
+    before, after = opened(labelled), opened(copy)
+    assert (after.style_bonus, after.subjects.names) == (2e3, (*before.subjects.names, "greeting"))
+    np.testing.assert_array_equal(after.subjects.photo_examples[:4], before.subjects.photo_examples)
+    api.index(copy, replies=labelled.parent / "table.csv", add=True)
+    reply = Chatbot(copy).reply(scenes / "images/test_000.png", "Witty", ["So nice."])
+    assert {reply.text, reply.alternatives[0]} == {"Six.", "Four."}
+    (tmp_path / "new.csv").write_text("text,subject\nEight.,prase\n")
+    with pytest.raises(UserError, match=r"'prase'.*such as praise"):
+        api.index(copy, replies=tmp_path / "new.csv")
+
+
+@pytest.mark.parametrize("keep", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_fine_tuned_model_keeps_its_parents_replies(labelled, keep, tmp_path):
+    config = api.load_config(f"finetune:{labelled}")
+    assert config.keep_replies
+    config.data.source, config.train.steps = "synthetic", 1
+    config.index_replies, config.keep_replies = 3, keep
+    api.train(config, tmp_path)
+    parent, child, part = opened(labelled), opened(tmp_path), ModelFolder(tmp_path).only_part()
+    assert child.replies[:-3] == parent.replies * keep
+    assert (child.style_bonus, bool(child.subjects)) == (2e3 * keep, keep)
+    fresh = part.task.reply_vectors(part.variables, [reply.text for reply in child.replies])
+    np.testing.assert_allclose(child.vectors, fresh, atol=1e-5)
 
 
 def test_fitted_weights_are_those_that_drew_the_choices():
