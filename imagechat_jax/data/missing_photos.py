@@ -27,7 +27,7 @@ def kept(
     if present.all():
         return present
     count = f"{(~present).sum():,} of the {len(names):,} {what} are missing or damaged"
-    told = f"{count}, such as {names[present.argmin()]}."
+    told = f"{count}, such as {names[int(present.argmin())]}."
     remedy = "Put them there, or name their folder with --images (--config.data.images in train)."
     if needed and not present.any():
         raise UserError(f"{told} {remedy}")

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import jax
 import numpy as np
@@ -54,6 +55,20 @@ def test_photos_that_it_trained_on_are_counted(part, own_data, scene_records, ca
         records[number]["image_hash"] = f"train_00{number}"
     assert evaluate(part, source=own_data(test=records))["trained_on_images"] == 3
     assert "trained on 3 of these 40 photos" in caplog.text
+
+
+def test_a_training_photo_is_known_by_its_content(part, scenes, scene_records, tmp_path):
+    def count(name, original):
+        (tmp_path / "test").mkdir(exist_ok=True)
+        (tmp_path / f"test/{name}.png").write_bytes(
+            (scenes / f"images/{original}.png").read_bytes()
+        )
+        records = scene_records("test")
+        records[0]["image_hash"] = name
+        (tmp_path / "test.json").write_text(json.dumps(records))
+        return evaluate(part, source=tmp_path)["trained_on_images"]
+
+    assert (count("renamed", "train_000"), count("train_000", "test_000")) == (1, 0)
 
 
 def test_missing_photos_are_masked_skipped_or_refused(part, own_data, scene_records, caplog):

@@ -107,7 +107,8 @@ def find_sources(top: Path) -> tuple[list[Source], list[Path]]:
                 named = re.search(rf"(?<![a-z]){_SPLIT}", plain)
                 split = photo_folders.split_of(named["split"] if named else "".join(around[-1:]))
                 files[is_natural, split, plain].append(Path(folder, name))
-    sources, unread = [], []
+    sources = []
+    unread: list[Path] = []
     for (is_natural, split, name), paths in files.items():
         # The full test split holds test-dev's questions, and the open-ended file holds them all.
         fuller = name.replace("test-dev", "test").replace("multiplechoice_", "openended_")
