@@ -62,7 +62,8 @@ def index(
         raise UserError("A starter is part of the package. Name a new model folder in --output.")
     if is_copy and not overwrite and stored.MANIFEST in sharding.on_lead(target.names):
         raise UserError(
-            f"{target} already holds a model. Give it as --model, or name a new folder."
+            f"{target} already holds a model. Give it as --model, name a new folder, or give "
+            "--overwrite."
         )
     part = source.only_part()
     as_retrieval(part, "A model with an index")

@@ -16,7 +16,7 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.features import backbones, image_modes
 from imagechat_jax.features.image_modes import ImageMode
 from imagechat_jax.models import hub
-from imagechat_jax.presets import checks, stored
+from imagechat_jax.presets import checks
 from imagechat_jax.tasks.base import Trained
 from imagechat_jax.tasks.generative import Generative
 from imagechat_jax.text.styles import STANDARD, Styles
@@ -38,8 +38,6 @@ def convert(
     mode: ImageMode | None,
     styles_file: Path | None,
 ) -> dict[str, Any]:
-    if any((output / name).exists() for name in (stored.MANIFEST, "run.json", image_modes.RECORD)):
-        raise UserError(f"{output} already holds a model, a run or features. Name a new folder.")
     options, state = Options(Path(f"{source}.opt")), weights.Weights(arrays)
     is_generator = _GENERATOR_KEY in state
     with _naming(source):

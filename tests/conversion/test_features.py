@@ -77,7 +77,7 @@ def test_mistakes_are_named(cached, imagechat, save, resnet, tmp_path):
     assert not (tmp_path / "out").exists()
 
     imagechat("convert", weights, tmp_path / "plain")
-    assert "already holds weights" in refused(weights, output="plain")
+    assert "holds model.safetensors" in refused(weights, output="plain")
     assert "ordinary backbone" in refused(cached, output="plain")
     imagechat("convert", cached, tmp_path / "out")
     assert "holds image mode resnet18" in refused(cached, "--image_mode=resnet34")

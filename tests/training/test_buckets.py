@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from imagechat_jax import folders
+from imagechat_jax import api, folders
 from imagechat_jax.errors import UserError
 from imagechat_jax.folders import lease
 from imagechat_jax.folders.bucket import BucketFolder
+from imagechat_jax.training import workdirs
 
 RUN = "gs://stand-in/runs/first try"
 
@@ -42,6 +43,16 @@ def test_a_copy_follows_the_bucket(machine, bucket):
     assert {path.name: path.read_bytes() for path in reader.fetch("c/1").iterdir()} == {"x": b"new"}
     writer.remove("c/1")
     assert not reader.fetch("c/1").exists() and reader.fetch("c/10/x").exists()
+
+
+def test_a_users_object_in_the_workdir_needs_overwrite(machine, bucket, smoke):
+    for name in ("metrics.jsonl", "notes.txt"):
+        write(machine("a"), name, b"mine")
+    with pytest.raises(UserError, match=rf"{RUN} already holds metrics\.jsonl"):
+        api.train("retrieval:smoke", RUN)
+    assert [content for content, _ in bucket.objects.values()] == [b"mine", b"mine"]
+    workdirs.make_room(smoke("retrieval"), RUN, overwrite=True)
+    assert list(bucket.objects) == ["runs/first try/notes.txt"]
 
 
 def test_a_live_run_keeps_another_machine_out_until_it_ends(machine, bucket):
