@@ -3,17 +3,18 @@
 import contextlib
 import dataclasses
 import io
+import math
 import os
 import re
 import struct
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from imagechat_jax.errors import PhotoError
 
-Photo = str | os.PathLike[str] | bytes | Image.Image
+Photo = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray | Image.Image
 
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 100_000  # Resizing a longer strip takes far more memory than its pixels do.
@@ -33,34 +34,119 @@ _TURNS = {
 
 
 def open_photo(photo: Photo) -> Image.Image:
-    """Returns the photo upright and in RGB, with transparent parts on white."""
-    name = "The photo" if isinstance(photo, bytes | Image.Image) else os.fspath(photo)
-    with contextlib.ExitStack() as stack:
-        source = photo if isinstance(photo, Image.Image) else stack.enter_context(_file(photo))
-        try:
-            if isinstance(source, Image.Image):
-                return _as_seen(source)
-            return _as_seen(stack.enter_context(_identify(source, name)))
-        except PhotoError:
-            raise
-        except Image.DecompressionBombError:
-            limits = f"{MAX_PIXELS:,} pixels, or over {MAX_SIDE:,} on a side"
-            raise PhotoError(f"{name} has over {limits}. Shrink it.") from None
-        except MemoryError:
-            raise PhotoError(f"{name} is too large for the free memory. Shrink it.") from None
-        except Exception as error:  # Pillow's decoders raise errors of many kinds.
-            reason = " ".join(str(error).split())
-            raise PhotoError(f"{name} is damaged or cut short ({reason}). Replace it.") from None
+    """Returns the photo upright and in RGB, with transparent parts on white.
+
+    It takes a path, a file's bytes, a file open for binary reading, a PIL image, or an array
+    [H, W] or [H, W, C] of grey, RGB or RGBA, from 0 to 255 or, as floats, from 0 to 1.
+    """
+    name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "The photo"
+    try:
+        if isinstance(photo, Image.Image):
+            return _as_seen(photo, name)
+        if hasattr(photo, "__array__"):
+            return _as_seen(_from_array(np.asarray(photo)), name)
+        with _file(photo) as file:
+            return _decoded(file, name)
+    except PhotoError:
+        raise
+    except Image.DecompressionBombError:
+        limits = f"{MAX_PIXELS:,} pixels, or over {MAX_SIDE:,} on a side"
+        raise PhotoError(f"{name} has over {limits}. Shrink it.") from None
+    except MemoryError:
+        raise PhotoError(f"{name} is too large for the free memory. Shrink it.") from None
+    except Exception as error:  # Pillow's decoders raise errors of many kinds.
+        reason = " ".join(str(error).split())
+        raise PhotoError(f"{name} is damaged or cut short ({reason}). Replace it.") from None
 
 
-def _file(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
-    if isinstance(photo, bytes):
+def _file(photo: object) -> BinaryIO:
+    if isinstance(photo, bytes | bytearray | memoryview):
         return io.BytesIO(photo)
+    if hasattr(photo, "read"):
+        return io.BytesIO(_content(photo))
+    if not isinstance(photo, str | os.PathLike):
+        raise PhotoError(
+            f"A photo cannot be of type {type(photo).__name__}. Give a path, bytes, an open file, "
+            "a PIL image or a NumPy array."
+        )
     try:
         return open(os.path.expanduser(photo), "rb")
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise PhotoError(f"Cannot open {os.fspath(photo)}: {reason}. Check the path.") from None
+
+
+def _content(file: Any) -> bytes:
+    """Reads the caller's file from its start, and leaves it open where it was."""
+    try:
+        if not isinstance(file.read(0), bytes):
+            raise ValueError("it is open as text")
+        if getattr(file, "seekable", bool)():
+            place = file.tell()
+            file.seek(0)
+            content = file.read()
+            file.seek(place)
+        elif not (content := file.read()):
+            raise PhotoError("The photo's stream is used up. Read it once, and give its bytes.")
+    except PhotoError:
+        raise
+    except (OSError, ValueError) as error:
+        raise PhotoError(f"Cannot read the photo's file ({error}). Open it with 'rb'.") from None
+    return bytes(content)
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    has_channels = array.ndim == 3 and 2 <= array.shape[2] <= 4
+    if not (array.size and (array.ndim == 2 or has_channels) and array.dtype.kind in "buif"):
+        raise PhotoError(
+            f"The photo is an array of {array.dtype} with shape {array.shape}. Give numbers, as "
+            "[height, width] or [height, width, channels] with 1 to 4 channels."
+        )
+    _check_size(*array.shape[:2])
+    return Image.fromarray(array if array.dtype == np.uint8 else _eight_bits(array, "The photo"))
+
+
+def _eight_bits(values: np.ndarray, name: str) -> np.ndarray:
+    """Tells the scale (to 1, 255 or 65,535) from the bulk of the values, not from stray ones."""
+    finite = values[np.isfinite(values)].astype(np.float32)
+    if not finite.size:
+        raise PhotoError(f"{name} holds no finite value. Replace it.")
+    low, high = np.quantile(finite, [0.001, 0.999])
+    white = 65535 if high > 511 or (values.dtype.str[1:] == "u2" and finite.max() > 255) else 255
+    # Highlights may lie well above 1, while a photo that stays below 16 of 255 would be black.
+    if (values.dtype.kind in "bf" and finite.max() <= 1) or (high < 16 and (finite % 1).any()):
+        white = 1
+    if low < -white / 4 or high > 2**17:
+        raise PhotoError(
+            f"{name} has values from {low:.3g} to {high:.3g}. Give them from 0 to 1 or from "
+            "0 to 255, without any normalisation."
+        )
+    scaled = np.nan_to_num(values.astype(np.float32)).clip(0, white)
+    return (scaled // 256 if white == 65535 else scaled * (255 / white) + 0.5).astype(np.uint8)
+
+
+def _decoded(file: BinaryIO, name: str) -> Image.Image:
+    try:
+        with _identify(file, name) as image:
+            return _as_seen(image, name)
+    except ValueError as error:
+        if "MAX_TEXT" not in str(error):  # Pillow's limits on a PNG's profile and comments.
+            raise
+    with _identify(_without_notes(file), name) as image:
+        return _as_seen(image, name)
+
+
+def _without_notes(png: BinaryIO) -> BinaryIO:
+    """Drops a PNG's colour profile and texts unread, which leaves its pixels as they are."""
+    png.seek(0)
+    kept = [png.read(8)]
+    while len(header := png.read(8)) == 8:
+        body = png.read(int.from_bytes(header[:4]) + 4)
+        if header[4:] not in (b"iCCP", b"tEXt", b"zTXt", b"iTXt"):
+            kept += [header, body]
+    return io.BytesIO(b"".join(kept))
 
 
 def _identify(file: BinaryIO, name: str) -> Image.Image:
@@ -82,16 +168,18 @@ def _identify(file: BinaryIO, name: str) -> Image.Image:
     raise PhotoError(f"{name} is not an image. Use one of {', '.join(_FORMATS)}, HEIC.")
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
+def _check_size(*sides: int) -> None:
+    if math.prod(sides) > MAX_PIXELS or max(sides) > MAX_SIDE:
         raise Image.DecompressionBombError
-    if not min(image.size):
+    if not min(sides):
         raise ValueError("it has no pixels")
+
+
+def _as_seen(image: Image.Image, name: str) -> Image.Image:
+    _check_size(*image.size)
     image = _upright(image)
-    if image.mode == "F" and np.asarray(image).max() <= 1:  # Pillow would round it to black.
-        image = image.point(lambda grey: grey * 255 + 0.5)
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.mode.startswith(("F", "I")):  # Pillow would round it to black, or clip it to white.
+        image = Image.fromarray(_eight_bits(np.asarray(image), name))
     if image.has_transparency_data:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -115,22 +203,25 @@ def _upright(image: Image.Image) -> Image.Image:
 class View:
     """How a photo becomes a square of pixels.
 
-    `crop` is the ImageNet recipe: the shorter side goes to 8/7 of `size` and the centre
+    `crop` is the ImageNet recipe: the shorter side goes to `short_side` and the centre
     is kept. `whole` squashes the photo, so that every part of it has a place on the map.
     """
 
     framing: Literal["crop", "whole"]
     size: int
     resample: Image.Resampling = Image.Resampling.BILINEAR
+    short_side: int = 0  # 0 is 8/7 of `size`.
+    round_down: bool = False  # An odd margin is split as transformers does, not as torchvision.
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """Returns uint8 [H, W, 3]."""
         square = (self.size, self.size)
         if self.framing == "whole":
             return np.asarray(image.resize(square, self.resample))
-        short = self.size * 8 // 7
+        short = self.short_side or self.size * 8 // 7
         width, height = (short * side // min(image.size) for side in image.size)
-        left, top = round((width - self.size) / 2), round((height - self.size) / 2)
+        whole = math.floor if self.round_down else round
+        left, top = whole((width - self.size) / 2), whole((height - self.size) / 2)
         # Resizing only the kept part spares a thin strip from being blown up first.
         x, y = image.width / width, image.height / height
         box = (left * x, top * y, (left + self.size) * x, (top + self.size) * y)

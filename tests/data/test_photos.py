@@ -1,12 +1,13 @@
 import io
 import struct
 import sys
+import types
 import zlib
 
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.errors import PhotoError
@@ -221,3 +222,86 @@ def test_too_many_pixels_are_refused_from_the_header(size):
     header = b"IHDR" + struct.pack(">II", *size) + png[24:29]
     with pytest.raises(PhotoError, match="over 120,000,000 pixels, or over 100,000 on a side"):
         open_photo(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        PIXELS,
+        PIXELS.astype(int),
+        PIXELS.astype(np.float32),
+        PIXELS / 255,
+        PIXELS.astype(np.uint16) * 257,
+        np.asfortranarray(PIXELS),
+        np.dstack([PIXELS, np.full_like(GREY, 255)]),
+        np.dstack([PIXELS / 255, np.ones(GREY.shape)]),
+    ],
+)
+def test_an_array_is_read_on_its_own_scale(array):
+    np.testing.assert_array_equal(seen(array), PIXELS)
+
+
+def test_grey_and_transparent_arrays():
+    for array in (GREY, GREY[..., None], GREY / 255):
+        np.testing.assert_array_equal(seen(array), np.dstack([GREY] * 3))
+    np.testing.assert_array_equal(seen(GREY > 99)[..., 0], (GREY > 99) * 255)
+    assert (seen(np.dstack([PIXELS, 0 * GREY])) == 255).all()
+
+
+@pytest.mark.parametrize("white", [1, 255, 65535])
+@pytest.mark.parametrize("stray", [1.02, 3000, -0.1, np.nan, np.inf])
+def test_a_stray_value_does_not_change_a_float_photos_scale(white, stray):
+    grey = np.tile(GREY, (10, 10))
+    values = (grey * (white / 255)).astype(np.float32)
+    values[0, 0] = stray * white
+    np.testing.assert_array_equal(seen(saved(values, "TIFF"))[1:, :, 0], grey[1:])
+
+
+def test_eight_bit_values_in_a_wide_integer_file_are_not_black():
+    np.testing.assert_array_equal(seen(saved(GREY.astype(np.int32), "TIFF"))[..., 0], GREY)
+
+
+def test_a_png_with_a_huge_profile_or_comment_is_read():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Comment", "a" * 2**21, zip=True)
+    for options in ({"icc_profile": bytes(2**21)}, {"pnginfo": notes}):
+        np.testing.assert_array_equal(seen(saved(PIXELS, "PNG", **options)), PIXELS)
+
+
+def test_an_open_file_can_be_read_again_and_is_left_as_it_was(tmp_path):
+    (tmp_path / "a").write_bytes(saved(PIXELS, "PNG"))
+    with open(tmp_path / "a", "rb") as file:
+        file.read(5)
+        for _ in range(2):
+            np.testing.assert_array_equal(seen(file), PIXELS)
+        assert file.tell() == 5
+    with pytest.raises(PhotoError, match="closed file"):
+        open_photo(file)
+    with open(tmp_path / "a") as text, pytest.raises(PhotoError, match="open as text"):
+        open_photo(text)
+
+
+def test_a_stream_is_read_once():
+    stream = types.SimpleNamespace(read=io.BytesIO(saved(PIXELS, "PNG")).read)
+    np.testing.assert_array_equal(seen(stream), PIXELS)
+    with pytest.raises(PhotoError, match="used up"):
+        open_photo(stream)
+
+
+@pytest.mark.parametrize(
+    "photo, told",
+    [
+        (PIXELS.transpose(2, 0, 1), r"shape \(3, 6, 10\)"),
+        (PIXELS[None], "1 to 4 channels"),
+        (PIXELS[:0], "shape"),
+        (PIXELS.astype(str), "Give numbers"),
+        (PIXELS / 127.5 - 1, "normalisation"),
+        (PIXELS * np.nan, "no finite value"),
+        (np.broadcast_to(0.5, (20_000, 20_000)), "Shrink"),
+        (PIXELS.tolist(), "of type list"),
+        (0, "of type int"),
+    ],
+)
+def test_what_is_no_photo_is_named(photo, told):
+    with pytest.raises(PhotoError, match=told):
+        open_photo(photo)
