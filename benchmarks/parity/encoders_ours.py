@@ -1,4 +1,4 @@
-"""Our SigLIP and MiniLM with their real weights, from the photo's file and raw text."""
+"""Our SigLIPs and BERTs with their real weights, from the photo's file and raw text."""
 
 import json
 

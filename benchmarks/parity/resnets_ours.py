@@ -8,6 +8,7 @@ from command import imagechat
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.features import backbones
 from imagechat_jax.features.image_modes import MODES
+from imagechat_jax.models import resnet
 
 
 def prepare(folder):
@@ -28,5 +29,5 @@ def compare(folder, photo):
         # Views of one number, since the widest network has 829 million weights.
         shapes = theirs["shapes"][name].items()
         weights = {key: np.broadcast_to(np.float32(0), shape) for key, shape in shapes}
-        matches.append(backbones.checked_resnet(weights)[0] == network)
+        matches.append(resnet.from_torch(weights)[0] == network)
     yield "ParlAI's image modes, layouts alone", matches, [True] * len(matches)

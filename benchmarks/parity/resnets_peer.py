@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 import transformers
 import vision
+from PIL import Image
 
 
 def with_random_statistics(model):
@@ -25,11 +26,16 @@ def main(folder, photo):
     torch.manual_seed(0)
     pixels, pooled = vision.preprocess(photo), {}
     name = "microsoft/resnet-50"
-    pooled[name] = transformers.ResNetModel.from_pretrained(name).eval()(pixels).pooler_output
+    processor = transformers.ConvNextImageProcessorPil.from_pretrained(name)
+    given = processor(Image.open(photo), return_tensors="pt")
+    pooled[name] = transformers.ResNetModel.from_pretrained(name).eval()(**given).pooler_output
 
     timm, _ = vision.install()
     name = "timm/resnet50.a1_in1k"
-    pooled[name] = timm.create_model(f"hf-hub:{name}", True, num_classes=0).eval()(pixels)
+    model = timm.create_model(f"hf-hub:{name}", True, num_classes=0).eval()
+    settings = timm.data.resolve_model_data_config(model)
+    resample = Image.Resampling[settings["interpolation"].upper()]
+    pooled[name] = model(vision.preprocess(photo, int(224 / settings["crop_pct"]), resample))
     for name in ("resnet18", "resnet152", "resnext50_32x4d"):
         model = with_random_statistics(timm.create_model(name, num_classes=0).eval())
         torch.save(model.state_dict(), folder / f"{name}.pth")

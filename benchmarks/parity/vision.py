@@ -14,9 +14,9 @@ from PIL import Image
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def resize(image, short):
+def resize(image, short, resample=Image.Resampling.BILINEAR):
     size = [int(short * side / min(image.size)) for side in image.size]
-    return image.resize(size, Image.Resampling.BILINEAR)
+    return image.resize(size, resample)
 
 
 def center_crop(image, size):
@@ -32,8 +32,8 @@ def normalize(pixels, mean, std):
     return (pixels - torch.tensor(mean)[:, None, None]) / torch.tensor(std)[:, None, None]
 
 
-def preprocess(photo):
-    image = center_crop(resize(Image.open(photo).convert("RGB"), 256), 224)
+def preprocess(photo, short=256, resample=Image.Resampling.BILINEAR):
+    image = center_crop(resize(Image.open(photo).convert("RGB"), short, resample), 224)
     return normalize(to_tensor(image), MEAN, STD)[None]
 
 

@@ -80,8 +80,8 @@ class Chatbot:
     ) -> Reply:
         """Returns the next turn, which repeats nothing in `history`.
 
-        `photo` is a path, a file's bytes or a PIL image. `history` holds all that both speakers
-        have said, oldest first.
+        `photo` is a path, a file's bytes, an open file, a PIL image or a NumPy array. `history`
+        holds all that both speakers have said, oldest first.
         """
         history = [history] if isinstance(history, str) else list(history)
         if any(len(text) > MAX_TEXT_CHARACTERS for text in history):

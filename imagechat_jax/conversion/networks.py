@@ -9,9 +9,8 @@ from safetensors import numpy as safetensors
 
 from imagechat_jax import storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones
 from imagechat_jax.features.image_modes import ImageMode
-from imagechat_jax.models import hub
+from imagechat_jax.models import hub, resnet
 
 
 def is_network(arrays: Mapping[str, Any]) -> bool:
@@ -23,7 +22,7 @@ def convert(
 ) -> dict[str, Any]:
     """With a mode, the folder gives ParlAI's features rather than the network's usual ones."""
     try:
-        network, _ = backbones.checked_resnet(arrays)
+        network, _ = resnet.from_torch(arrays)
     except UserError as error:
         raise UserError(f"Cannot convert {source}: {error}.") from None
     if mode:

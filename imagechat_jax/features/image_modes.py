@@ -6,14 +6,18 @@ uses the photo's own statistics. Its features therefore differ from the same wei
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from imagechat_jax import storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.features.encoders import Network
+from imagechat_jax.features.photo_encoders import Backbone, read_resnet
 from imagechat_jax.models import hub
 from imagechat_jax.models.resnet import ResNet
 
@@ -21,6 +25,8 @@ PREFIX = "parlai:"
 RECORD = "parlai.json"
 
 _FORMAT, _VERSION = "imagechat image mode", 1
+
+_log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
@@ -110,6 +116,42 @@ class ImageMode:
         if self.table.photos and len(photos) > len(self.table.photos):
             (self.folder / _table_file(self.table.photos)).unlink()
         return len(photos)
+
+
+class ModeBackbone(Backbone):
+    """It keeps the default convolutions: Eigen's make the rounding error four times larger."""
+
+    def __init__(self, name: str, mode: ImageMode) -> None:
+        super().__init__(name)
+        self.mode = mode
+        # The mode stands for the weights, so that features imported without them have an identity.
+        self.weights_digest = PREFIX + mode.name
+
+    @functools.cached_property
+    def cache_key(self) -> str:
+        return storage.digest(self.identity)
+
+    def build(self) -> Network:
+        source = self.mode.weights
+        module, variables = read_resnet(source, hub.weights_digest(source))
+        self.mode.check_layout(module, source)
+        return module.clone(own_statistics=True), {"params": variables["params"]}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Imported features must do without the weights."""
+        init = self.mode.layout.init_with_output
+        outputs, _ = jax.eval_shape(init, jax.random.key(0), self.blank_input())
+        return {name: output.shape[1:] for name, output in outputs.items()}
+
+
+def surviving_name(name: str, weights: str) -> str:
+    """Returns a stored backbone's name, or its mode's if the mode's folder is no longer there."""
+    if not weights.startswith(PREFIX):
+        return name
+    if (mode := find(name)) and PREFIX + mode.name == weights:
+        return name
+    _log.warning("%s is gone or changed, so %s stands in.", name, weights)
+    return weights
 
 
 def find(backbone: str) -> ImageMode | None:

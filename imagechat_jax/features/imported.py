@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from imagechat_jax.features import image_modes
-from imagechat_jax.features.backbones import Backbone
+from imagechat_jax.features.photo_encoders import Backbone
 from imagechat_jax.features.photos import extract
 
 
@@ -37,7 +37,7 @@ def pooled(
     backbone: Backbone, photos: Sequence[str], paths: Sequence[Path | None]
 ) -> tuple[np.ndarray | _Rows, np.ndarray]:
     """Returns a row for each photo, and whether the photo was found."""
-    if backbone.mode is None or not backbone.mode.table.photos:
+    if not isinstance(backbone, image_modes.ModeBackbone) or not backbone.mode.table.photos:
         features = extract(backbone, paths)
         return features.arrays["pooled"], features.present
     known = {photo: place for place, photo in enumerate(backbone.mode.table.photos)}

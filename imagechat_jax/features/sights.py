@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from imagechat_jax.features.backbones import Backbone
+from imagechat_jax.features.photo_encoders import Backbone
 from imagechat_jax.metrics import boxes
 
 _ENOUGH_PIXELS = 1500  # Along a side, for the smallest region to fill a backbone's view.
@@ -14,7 +14,7 @@ class Sight:
         """`size` is the photo's own, of which `image` may be a smaller copy."""
         self._image, self._size, self.box = image, size, box
         self.pixel_box = boxes.to_pixels(box, size)
-        self._features: dict[tuple[str, int], dict[str, np.ndarray]] = {}
+        self._features: dict[str, dict[str, np.ndarray]] = {}
 
     @classmethod
     def of(cls, photo: Image.Image) -> "Sight":
@@ -27,10 +27,8 @@ class Sight:
         return self if part.pixel_box == self.pixel_box else part
 
     def features(self, backbone: Backbone, output: str) -> np.ndarray:
-        key = backbone.weights_digest, backbone.view.size
+        key = backbone.cache_key
         if key not in self._features:
             image = self._image.crop(boxes.to_pixels(self.box, self._image.size))
-            # Always all of them, so that the network is compiled once.
-            outputs = ("pooled", "grid") + (() if backbone.siglip_sizes else ("fine", "finest"))
-            self._features[key] = backbone([image], outputs)
+            self._features[key] = backbone([image])
         return self._features[key][output][0]

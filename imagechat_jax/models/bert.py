@@ -1,8 +1,9 @@
 """BERT-style sentence encoders such as MiniLM, as published for transformers."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -12,6 +13,18 @@ from imagechat_jax.models import hub
 from imagechat_jax.models.attention import Attention
 from imagechat_jax.models.lora import Dense
 from imagechat_jax.models.tokens import Tokens
+
+# By their names in transformers, and in sentence-transformers' Dense modules.
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu_new": nn.gelu,
+    "gelu_pytorch_tanh": nn.gelu,
+    "relu": nn.relu,
+}
+HEAD_ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "Identity": lambda x: x,
+    "Tanh": nn.tanh,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +38,16 @@ class Sizes:
     vocab_size: int = 30522
     max_position_embeddings: int = 512
     layer_norm_eps: float = 1e-12
+    hidden_act: str = "gelu"
 
 
 class Bert(nn.Module):
-    """Maps ids [B, T], padded with 0, to the mean [B, D] of the last layer."""
+    """Maps ids [B, T], padded with 0, to the pooled last layer [B, D]."""
 
     sizes: Sizes
     lora_rank: int = 0
+    pooling: Literal["mean", "cls"] = "mean"
+    heads: tuple[tuple[int, str], ...] = ()  # The width and activation of layers after pooling.
 
     @nn.compact
     def __call__(self, ids: jax.Array, slots: jax.Array | None = None) -> jax.Array:
@@ -50,9 +66,13 @@ class Bert(nn.Module):
                 width, sizes.num_attention_heads, lora_rank=self.lora_rank, name=f"attention{n}"
             )
             x = norm(f"attention_norm{n}")(x + attention(x, x, mask))
-            y = nn.gelu(Dense(sizes.intermediate_size, name=f"up{n}")(x), approximate=False)
+            y = ACTIVATIONS[sizes.hidden_act](Dense(sizes.intermediate_size, name=f"up{n}")(x))
             x = norm(f"output_norm{n}")(x + Dense(width, name=f"down{n}")(y))
-        return tokens.mean_by_text(x, tokens.is_real, len(ids))
+        counted = tokens.is_real & ((tokens.positions == 0) | (self.pooling == "mean"))
+        x = tokens.mean_by_text(x, counted, len(ids))
+        for n, (features, activation) in enumerate(self.heads):
+            x = HEAD_ACTIVATIONS[activation](Dense(features, name=f"head{n}")(x))
+        return x
 
 
 def params(published: Mapping[str, np.ndarray], sizes: Sizes) -> dict[str, Any]:

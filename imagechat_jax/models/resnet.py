@@ -1,5 +1,6 @@
 """ResNet and ResNeXt, in torchvision's layout, with the shape read off the weights."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Mapping
@@ -13,12 +14,21 @@ from flax import linen as nn
 from flax import traverse_util
 
 from imagechat_jax.errors import UserError
+from imagechat_jax.models import hub
 from imagechat_jax.models.inputs import MaskedBatchNorm
 
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_STD = np.array([0.229, 0.224, 0.225], np.float32)
+_OTHER_LAYOUT = "its layout is not that of a plain ResNet, ResNeXt or SigLIP"
+_UNUSED = re.compile(r"^(fc|classifier)\.|num_batches_tracked$")
 
 Norm = Callable[[jax.Array], jax.Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Colours:
+    """How pixels from 0 to 1 are normalised. The defaults are ImageNet's."""
+
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
 
 
 def _normalise(x: jax.Array, own: bool, counted: jax.Array | None) -> jax.Array:
@@ -93,12 +103,14 @@ class ResNet(nn.Module):
     inner: int | None = None  # Width of the first stage's bottlenecks, over all groups.
     groups: int = 1
     own_statistics: bool = False  # Normalise each photo by itself, as ParlAI does.
+    colours: Colours = Colours()
 
     @nn.compact
     def __call__(self, pixels: jax.Array, counted: jax.Array | None = None) -> dict[str, jax.Array]:
         """In training, the photos marked in `counted` [B] make the batch statistics."""
         norm = functools.partial(_normalise, own=self.own_statistics, counted=counted)
-        x = (pixels / 255.0 - _MEAN) / _STD
+        mean, std = np.array([self.colours.mean, self.colours.std], np.float32)
+        x = (pixels / 255.0 - mean) / std
         x = nn.relu(ConvNorm(self.stem, 7, 2, name="stem")(x, norm))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         maps = []
@@ -111,6 +123,10 @@ class ResNet(nn.Module):
                 x = Block(channels, inner, stride, self.groups, name=name)(x, norm)
             maps.append(x)
         return {"pooled": x.mean((1, 2)), "grid": x, "fine": maps[-2], "finest": maps[-3]}
+
+    @nn.nowrap
+    def variable_shapes(self) -> Any:
+        return jax.eval_shape(self.init, jax.random.key(0), np.zeros((1, 64, 64, 3), np.uint8))
 
 
 _NORM_PLACES = {
@@ -140,7 +156,22 @@ def _place(key: str) -> tuple[tuple[str, ...], bool] | None:
 
 
 def from_torch(weights: Mapping[str, np.ndarray]) -> tuple[ResNet, dict[str, Any]]:
-    """Returns the module and its variables for torchvision, timm or transformers weights."""
+    """Returns the module and its variables for torchvision, timm or transformers weights.
+
+    It refuses a relative, such as an SE-ResNet, whose further layers would be lost in silence.
+    """
+    try:
+        module, variables = _converted(weights)
+    except (KeyError, einops.EinopsError):
+        raise UserError(_OTHER_LAYOUT) from None
+    needed = [name for name in weights if not _UNUSED.search(name)]
+    is_complete = len(needed) == len(jax.tree.leaves(variables))
+    if not (is_complete and hub.same_shapes(module.variable_shapes(), variables)):
+        raise UserError(_OTHER_LAYOUT)
+    return module, variables
+
+
+def _converted(weights: Mapping[str, np.ndarray]) -> tuple[ResNet, dict[str, Any]]:
     flat: dict[tuple[str, ...], np.ndarray] = {}
     for key, value in weights.items():
         place, leaf = _place(key), key.rpartition(".")[2]

@@ -22,8 +22,8 @@ class Sentences(nn.Module):
     def read(self, batch: Batch, name: str) -> jax.Array:
         if self.network is None:
             return batch[name]
-        ids = batch[name]
-        vectors = self.network(ids, batch.get(f"{name}_slots"))
+        ids, slots = batch[name], batch.get(f"{name}_slots")
+        vectors = self.network(ids) if slots is None else self.network(ids, slots)
         return unit(vectors) * ids.any(axis=1, keepdims=True)
 
 

@@ -65,6 +65,8 @@ class ImageTower(nn.Module):
     @nn.compact
     def __call__(self, pixels: jax.Array) -> dict[str, jax.Array]:
         patch, width = self.sizes.patch_size, self.sizes.hidden_size
+        side = pixels.shape[1] // patch * patch  # As the published convolution drops the rest.
+        pixels = pixels[:, :side, :side]
         x = einops.rearrange(
             pixels / 127.5 - 1, "b (h y) (w x) c -> b (h w) (y x c)", y=patch, x=patch
         )
@@ -87,8 +89,7 @@ class TextTower(nn.Module):
     lora_rank: int = 0
 
     @nn.compact
-    def __call__(self, ids: jax.Array, slots: None = None) -> jax.Array:
-        del slots  # For that reason its texts cannot be packed.
+    def __call__(self, ids: jax.Array) -> jax.Array:
         width = self.sizes.hidden_size
         x = nn.Embed(self.sizes.vocab_size, width, name="tokens")(ids)
         x += self.param("positions", nn.initializers.normal(0.02), x.shape[1:])

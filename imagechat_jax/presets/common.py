@@ -50,7 +50,9 @@ def train_section(**changes: Any) -> ConfigDict:
 
 
 def pretrained_section(name: str) -> ConfigDict:
-    return ConfigDict({"name": name, "tuning": "frozen", "lora_rank": 8})
+    return ConfigDict(
+        {"name": name, "preprocessing": "published", "tuning": "frozen", "lora_rank": 8}
+    )
 
 
 def run_config() -> ConfigDict:

@@ -78,7 +78,7 @@ def _answers() -> ConfigDict:
     recipe = {"optimizer": "rmsprop", "learning_rate": 3e-4, "schedule": "exponential"}
     part = _part("answers", ("vqa", "okvqa"), model, epochs=300.0, final_rate_share=0.027, **recipe)
     part.text = {"min_count": 1, "max_tokens": 26}
-    part.sentences = {"name": ""}
+    part.sentences = {"name": "", "preprocessing": "published"}
     return part
 
 
@@ -131,7 +131,7 @@ def paper() -> ConfigDict:
     """The paper's method, with the sizes and recipes of the works that it builds on."""
     config = common.run_config()
     config.parts = (*_CORE, "captions", *CONTROLS)
-    config.backbone = {"name": common.RESNET_152}
+    config.backbone = {"name": common.RESNET_152, "preprocessing": "published"}
     config.regions = _regions()
     config.questions = _writer(("vqa", "okvqa", "vqg"), 26, "?")
     config.answers = _answers()

@@ -15,7 +15,7 @@ from imagechat_jax.presets import migration
 MANIFEST, INDEX, RUN_RECORD = "model.json", "replies.index", "run.json"
 STARTERS = Path(__file__).parents[1] / "starters"
 
-_FORMAT, _VERSION = "imagechat model", 1
+_FORMAT, _VERSION = "imagechat model", 2
 
 
 def local_path(folder: storage.PathLike) -> Path:

@@ -1,1 +1,5 @@
 """The built-in plug-ins. Each folder registers its tasks and presets when it is imported."""
+
+from imagechat_jax.registry import register
+
+register("encoder", "toy")("imagechat_jax.features.photo_encoders:Toy")

@@ -19,7 +19,8 @@ from imagechat_jax.data import photo_contents
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, imported, sentences
+from imagechat_jax.features import backbones, encoders, imported, sentences
+from imagechat_jax.features.photo_encoders import Backbone
 from imagechat_jax.models.inputs import PhotoEncoder
 from imagechat_jax.models.resnet import ResNet
 from imagechat_jax.tasks import inheritance
@@ -75,6 +76,8 @@ class Turns:
 class DialogueTask(Task):
     """Assets: `vocabulary`, `styles`, `trained_styles`, `backbone` and `trained_on_photos`."""
 
+    added_fields = encoders.ADDED_FIELDS
+
     @classmethod
     def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
         folder = DialogueFolder(config.data.source, config.data.images)
@@ -108,7 +111,8 @@ class DialogueTask(Task):
             "backbone": None,
         }
         if cls._needs_backbone(config) or has_photos:
-            assets["backbone"] = backbones.load(config.backbone.name).describe()
+            inherited = base.assets["backbone"] if base else None
+            assets["backbone"] = encoders.record_for(config.backbone, backbones.load, inherited)
         elif config.inputs.photo:
             if config.data.missing_photos != "mask":
                 raise UserError(
@@ -120,7 +124,10 @@ class DialogueTask(Task):
                 f"{len(corpus.photos):,}",
             )
         if "sentences" in config:
-            assets["sentences"] = sentences.open_encoder(config.sentences.name).describe()
+            inherited = base.assets.get("sentences") if base else None
+            assets["sentences"] = encoders.record_for(
+                config.sentences, sentences.open_encoder, inherited
+            )
         if base:
             for name in ("backbone", "sentences"):
                 inheritance.check_encoder(name, base.assets.get(name), assets.get(name))
@@ -153,7 +160,7 @@ class DialogueTask(Task):
         return Styles(self.assets["styles"])
 
     @functools.cached_property
-    def backbone(self) -> backbones.Backbone | None:
+    def backbone(self) -> Backbone | None:
         return backbones.reopen(self.assets["backbone"]) if self.assets["backbone"] else None
 
     @functools.cached_property

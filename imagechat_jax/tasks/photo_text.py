@@ -1,6 +1,5 @@
 """SigLIP's own opinion of how well a text suits a photo, and weighing it against other scores."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import sentences
-from imagechat_jax.features.backbones import Backbone
+from imagechat_jax.features.photo_encoders import Backbone
 from imagechat_jax.tasks.dialogue import DialogueTask, Turns
 
 # How strongly a weight is held to its starting value, in examples' worth of evidence.
@@ -23,16 +22,12 @@ class PhotoText:
     """
 
     def __init__(self, backbone: Backbone, small: sentences.SentenceEncoder) -> None:
-        if backbone.siglip_sizes is None:
+        if backbone.text_tower is None:
             raise UserError(
                 f"{backbone.name} has no text tower. Use SigLIP as config.backbone.name, "
                 "or set config.photo_text.weight=0."
             )
-        self._backbone, self._small = backbone, small
-
-    @functools.cached_property
-    def tower(self) -> sentences.SentenceEncoder:
-        return text_tower(self._backbone)
+        self.tower, self._small = backbone.text_tower, small
 
     def texts(self, fitted: Mapping[str, Any], texts: Sequence[str]) -> np.ndarray:
         if "student" not in fitted:
@@ -43,10 +38,6 @@ class PhotoText:
         """Returns the ridge regression from the small encoder's vectors to the tower's."""
         x, y = _with_ones(self._small.encode(texts)), self.tower.encode(texts)
         return np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y).astype(np.float32)
-
-
-def text_tower(backbone: Backbone) -> sentences.SentenceEncoder:
-    return sentences.open_encoder(backbone.name)
 
 
 def fit_weights(scores: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ class SentenceInputs:
         return Lookup(table, np.where(index >= 0, np.searchsorted(used, index), -1))
 
     def _packed(self, columns: Mapping[str, Lookup]) -> Examples:
-        if self._is_frozen or not (self._config.train.pack and self.encoder.is_bert):
+        if self._is_frozen or not (self._config.train.pack and self.encoder.can_pack):
             return Examples(columns)
         packings = []
         for name, column in columns.items():

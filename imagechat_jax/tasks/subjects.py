@@ -39,8 +39,8 @@ class Subjects(NamedTuple):
             )
         seen, heard = {}, {}
         if photos:
-            assert task.backbone is not None
-            tower = photo_text.text_tower(task.backbone)
+            assert task.backbone and task.backbone.text_tower
+            tower = task.backbone.text_tower
             for name, texts in photos.items():
                 vectors = tower.encode([f"a photo of {text}." for text in texts])
                 seen[name] = described["photo_weight"] * vectors
@@ -72,7 +72,7 @@ class Subjects(NamedTuple):
 
 
 def _sees_by_siglip(task: DialogueTask) -> bool:
-    is_siglip = task.backbone is not None and task.backbone.siglip_sizes is not None
+    is_siglip = task.backbone is not None and task.backbone.text_tower is not None
     return is_siglip and task.config.backbone.tuning == "frozen"
 
 

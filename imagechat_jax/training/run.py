@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from imagechat_jax import folders, presets, sharding, storage, tasks
 from imagechat_jax.data import photo_contents
 from imagechat_jax.errors import UserError
+from imagechat_jax.features import encoders
 from imagechat_jax.folders import Folder
 from imagechat_jax.presets import stored
 from imagechat_jax.tasks.base import Trained, Variables
@@ -72,7 +73,10 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
         raise UserError(f"{config.data.source} has no training data for {name}. Add some.")
     if valid is None:
         _log.warning("There is no valid split for %s, so the last step's weights are kept.", name)
-    digests = {"data": storage.digest(*keys, task.assets), "photos": storage.digest(seen)}
+    digests = {
+        "data": storage.digest(*keys, encoders.without_revisions(task.assets)),
+        "photos": storage.digest(seen),
+    }
     sharding.on_lead(lambda: run_record.write(run, folder, name, digests))
 
     def initial() -> Variables:

@@ -1,25 +1,15 @@
 """Tasks and batches that have a config's shapes, made without data or pretrained weights."""
 
-import dataclasses
-import functools
-import re
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from flax import linen as nn
 from ml_collections import ConfigDict
 
 from imagechat_jax import tasks
 from imagechat_jax.data import corpus
 from imagechat_jax.data.dialogues import Dialogue
-from imagechat_jax.data.photos import View
-from imagechat_jax.features import backbones, image_modes, sentences
+from imagechat_jax.features import shapes_only
 from imagechat_jax.features.cells import Reduction
-from imagechat_jax.models import bert, siglip
-from imagechat_jax.presets.common import MINILM, SIGLIP
 from imagechat_jax.tasks.base import Task
 from imagechat_jax.tasks.dialogue import DialogueTask, Turns
 from imagechat_jax.tasks.narrative.attention import Attention
@@ -29,10 +19,6 @@ from imagechat_jax.tasks.narrative.regions import Regions
 from imagechat_jax.text.styles import STANDARD
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
 
-_ENCODERS: dict[str, bert.Sizes | siglip.Sizes] = {
-    MINILM: bert.Sizes(hidden_size=384, intermediate_size=1536, num_hidden_layers=6),
-    SIGLIP: siglip.Sizes(),
-}
 _MEAN_TOKENS, _TURNS = 12.3, 3  # Of Image-Chat's utterances and dialogues.
 
 
@@ -61,8 +47,8 @@ def turns(task: DialogueTask, count: int) -> Turns:
 
 
 def _dialogue_task(kind: type[DialogueTask], config: ConfigDict, assets: dict[str, Any]) -> Task:
-    backbone = _backbone(config.backbone.name, 224) if config.inputs.photo else None
-    encoder = _encoder(config.sentences.name) if "sentences" in config else None
+    backbone = shapes_only.backbone(config.backbone.name) if config.inputs.photo else None
+    encoder = shapes_only.sentence_encoder(config.sentences.name) if "sentences" in config else None
     assets |= {
         "styles": STANDARD,
         "trained_styles": range(len(STANDARD)),
@@ -80,14 +66,14 @@ def _dialogue_task(kind: type[DialogueTask], config: ConfigDict, assets: dict[st
 def _narrative_task(kind: type[PhotoTask], config: ConfigDict, assets: dict[str, Any]) -> Task:
     model = config.model
     assets["backbones"] = [
-        _backbone(config.backbone.name, n).describe() for n in config.image_sizes
+        shapes_only.backbone(config.backbone.name, n).describe() for n in config.image_sizes
     ]
     if "answers" in model:
         assets["labels"] = [str(n) for n in range(model.answers)]
     if "words" in model:
         assets["shares"] = {str(n): 0.5 for n in range(model.words)}
     if "sentences" in config and config.sentences.name:
-        assets["sentences"] = _encoder(config.sentences.name).describe()
+        assets["sentences"] = shapes_only.sentence_encoder(config.sentences.name).describe()
     made = kind(config, assets)
     maps = list(made.maps.values()) if isinstance(made, Regions) else []
     maps += [made.map] if isinstance(made, Attention) else []
@@ -100,51 +86,3 @@ def _reduction(feature_map: FeatureMap) -> Reduction:
     cells = max(n for n in range(1, feature_map.cells + 1) if side % n == 0)
     width = min(feature_map.task.config.model.reduce_to, channels)
     return Reduction(cells, np.zeros((channels + 1, width), np.float16))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _BlankBackbone(backbones.Backbone):
-    module: nn.Module = dataclasses.field(kw_only=True)
-
-    @property
-    def network(self) -> tuple[nn.Module, Any]:
-        return _shapes_only(self.module, (1, 224, 224, 3), np.uint8)
-
-
-class _BlankEncoder(sentences.SentenceEncoder):
-    @property
-    def network(self) -> tuple[nn.Module, Any]:
-        sizes = self.sizes
-        module = bert.Bert(sizes) if isinstance(sizes, bert.Sizes) else siglip.TextTower(sizes)
-        return _shapes_only(module, (1, sentences.MAX_TOKENS), np.int32)
-
-    def tokens(self, texts: Sequence[str]) -> np.ndarray:
-        lengths = np.array([len(text.split()) + 2 for text in texts])  # With the two markers.
-        return (np.arange(sentences.MAX_TOKENS) < lengths[:, None]).astype(np.int32)
-
-    def encode(self, texts: Sequence[str]) -> np.ndarray:
-        return np.zeros((len(texts), self.width), np.float32)
-
-
-@functools.cache
-def _shapes_only(module: nn.Module, shape: tuple[int, ...], dtype: type) -> tuple[nn.Module, Any]:
-    inputs = jax.ShapeDtypeStruct(shape, dtype)
-    return module, jax.eval_shape(module.init, jax.random.key(0), inputs)
-
-
-def _backbone(name: str, size: int) -> backbones.Backbone:
-    """A network whose name does not tell its layout is opened, to read the layout off it."""
-    if name == SIGLIP:
-        sizes = siglip.Sizes()
-        view = View("whole", sizes.image_size)
-        return _BlankBackbone(name, "", view, sizes, module=siglip.ImageTower(sizes))
-    found = re.fullmatch(r"(?:timm|microsoft)/resnet-?(\d+)(?:\.\w+)?", name)
-    if found and (known := image_modes.MODES.get(f"resnet{found[1]}")) and not Path(name).is_dir():
-        return _BlankBackbone(name, "", View("whole", size), module=known.network)
-    return backbones.load(name, "whole", size)
-
-
-def _encoder(name: str) -> sentences.SentenceEncoder:
-    if name in _ENCODERS:
-        return _BlankEncoder(name, "", _ENCODERS[name])
-    return sentences.open_encoder(name)

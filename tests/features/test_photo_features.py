@@ -2,17 +2,18 @@ import shutil
 
 import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, photos
+from imagechat_jax.features import backbones, extraction, photos
 
 
 @pytest.fixture
 def paths(scenes, tmp_path, monkeypatch):
     """Ten photos and an empty cache that takes four in a chunk."""
     monkeypatch.setenv("IMAGECHAT_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(photos, "_CHUNK", 4)
+    monkeypatch.setattr(extraction, "_CHUNK", 4)
     return sorted((scenes / "images").iterdir())[:10]
 
 
@@ -40,12 +41,12 @@ def test_rows_follow_the_paths_and_unreadable_photos_are_named(paths, tmp_path, 
 
 
 def test_an_interrupted_extraction_keeps_its_chunks(paths, opened, monkeypatch):
-    def interrupted(*arguments, compute=photos._compute):
-        yield next(compute(*arguments))
+    def interrupted(*arguments, compute=extraction.computed, **options):
+        yield next(compute(*arguments, **options))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(photos, "_compute", interrupted)
+        patch.setattr(extraction, "computed", interrupted)
         extract(paths)
     opened.clear()
     assert extract(paths).present.all()
@@ -64,7 +65,7 @@ def test_a_cut_file_is_computed_again(paths, opened, tmp_path, suffix):
 
 
 def test_a_model_refuses_other_weights_under_its_backbones_name(tmp_path):
-    (tmp_path / "model.safetensors").write_bytes(b"other weights")
+    (tmp_path / "model.safetensors").write_bytes(save({"other": np.ones(1)}))
     identity = {**backbones.load("toy").identity, "weights": "0" * 64}
     with pytest.raises(UserError, match="other weights"):
         backbones.reopen({"name": str(tmp_path), "identity": identity})

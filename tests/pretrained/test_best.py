@@ -145,7 +145,7 @@ def test_other_weights_under_the_same_name_are_refused(bert):
 @pytest.mark.slow
 def test_a_distilled_model_chats_without_the_text_tower(best, scenes, tmp_path, monkeypatch):
     api.train(best("retrieval", {"photo_text.distil": 200, "index_replies": 0}), tmp_path)
-    monkeypatch.delattr(photo_text.PhotoText, "tower")
+    monkeypatch.setattr(sentences.SiglipText, "encode", None)
     assert api.index(tmp_path, replies="synthetic")["replies"] > 200
     assert Chatbot(tmp_path).reply(scenes / "images/test_000.png", "Witty").text
 

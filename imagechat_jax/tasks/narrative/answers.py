@@ -17,7 +17,7 @@ from imagechat_jax import losses, outputs, sharding
 from imagechat_jax.data.annotations import things
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import sentences
+from imagechat_jax.features import encoders, sentences
 from imagechat_jax.features.sights import Sight
 from imagechat_jax.metrics import vqa
 from imagechat_jax.models.inputs import Batch
@@ -72,8 +72,8 @@ class Answers(Labelled):
         gists = collections.Counter(map(_gist, train["text"], train["answer"]))
         usual = (gist for gist, count in gists.items() if count > 2 * ("person" in gist.split()))
         assets["seen"] = Seen.of(usual).to_json()
-        if name := self.config.sentences.name:
-            assets["sentences"] = sentences.open_encoder(name).describe()
+        if (section := self.config.sentences).name:
+            assets["sentences"] = encoders.record_for(section, sentences.open_encoder, None)
         return assets
 
     @functools.cached_property

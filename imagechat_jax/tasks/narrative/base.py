@@ -17,7 +17,8 @@ from imagechat_jax.data import missing_photos, photo_contents
 from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, sentences
+from imagechat_jax.features import backbones, encoders
+from imagechat_jax.features.photo_encoders import Backbone
 from imagechat_jax.features.photos import extract
 from imagechat_jax.features.sights import Sight
 from imagechat_jax.models.narrative.encoders import PhotoSettings, TextSizes
@@ -78,6 +79,7 @@ class PhotoTask(Task):
     """A task on the records of the kinds that `config.reads` lists."""
 
     can_mask_photos = True
+    added_fields = encoders.ADDED_FIELDS
 
     @classmethod
     def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
@@ -88,13 +90,17 @@ class PhotoTask(Task):
                 f"{config.data.source} has no training data for {config.task}. Add a file such "
                 f"as {wanted}, or leave the part out of config.parts."
             )
-        described = [
-            backbones.load(config.backbone.name, "whole", size).describe()
-            for size in config.image_sizes
-        ]
+
+        def record(size: int, inherited: encoders.Record | None = None) -> Any:
+            load = functools.partial(backbones.load, framing="whole", size=size)
+            return encoders.record_for(config.backbone, load, inherited)
+
         if parent:  # Its weights belong with its words, labels and axes.
-            inheritance.check_encoder("backbone", parent.task.assets["backbones"][0], described[0])
+            theirs, size = parent.task.assets["backbones"][0], config.image_sizes[0]
+            ours = record(size, theirs if size == parent.task.config.image_sizes[0] else None)
+            inheritance.check_encoder("backbone", theirs, ours)
             return cls(config, {**parent.task.assets, "data": train.key})
+        described = list(map(record, config.image_sizes))
         assets = {"backbones": described, "data": train.key}
         return cls(config, assets | cls(config, assets).draw_assets(train))
 
@@ -130,7 +136,7 @@ class PhotoTask(Task):
         return None if loaded is None else self.examples_of(loaded)
 
     @functools.cached_property
-    def backbones(self) -> list[backbones.Backbone]:
+    def backbones(self) -> list[Backbone]:
         """One for each of `config.image_sizes`."""
         return [backbones.reopen(described) for described in self.assets["backbones"]]
 
@@ -177,9 +183,8 @@ class PhotoTask(Task):
 
     def label_vectors(self, labels: Sequence[str]) -> Variables:
         """Returns the `labels` collection of a module whose `zero_shot` scores these labels."""
-        if not self.backbones[0].siglip_sizes:
+        if (tower := self.backbones[0].text_tower) is None:
             raise UserError("model.zero_shot needs SigLIP as the backbone. Turn it off.")
-        tower = sentences.open_encoder(self.backbones[0].name)
         vectors = tower.encode([f"a photo of {label}." for label in labels])
         return {"zero_shot": {"vectors": np.array(vectors)}}
 

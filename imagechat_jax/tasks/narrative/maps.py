@@ -39,7 +39,7 @@ class FeatureMap:
             return {}
         cells = max(n for n in range(1, min(side, self.cells) + 1) if side % n == 0)
         maps = self._raw(train.paths[:: max(len(train.paths) // _FIT_PHOTOS, 1)])
-        key = storage.digest(self.task.backbones[self.scale].identity, train.key, self.name, width)
+        key = storage.digest(self.task.backbones[self.scale].cache_key, train.key, self.name, width)
         # Cached, since another thread count would give other bits and so stop a run resuming.
         fitted = caches.array("axes", key, lambda: Reduction.fit(maps, cells, width).projection)
         return {self.name: Reduction(cells, fitted).to_json()}
