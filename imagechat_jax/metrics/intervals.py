@@ -10,6 +10,7 @@ from imagechat_jax.errors import UserError
 PERCENT = (0.0, 100.0)
 PERCENT_DIFFERENCE = (-100.0, 100.0)
 
+_ROUNDING = 1e-3
 _Z_SQUARED = 1.959963984540054**2  # The normal quantile that leaves 2.5% in each tail.
 
 
@@ -35,6 +36,8 @@ def mean_interval(
         float(values.var()),
         _effective_size(values, groups),
     )
+    if values.min() < scale[0] - _ROUNDING or values.max() > scale[1] + _ROUNDING:
+        raise ValueError(f"Values from {values.min()} to {values.max()} leave the scale {scale}.")
 
     def bound(end: float) -> float:
         room = abs(end - mean)

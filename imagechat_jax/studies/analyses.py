@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -50,6 +51,7 @@ def scales(rows: Rows) -> Table:
     rows = [row for row in rows if row.system]  # A rater's own choice rates nothing.
     if not rows:
         return {"scores": [], "comparisons": []}
+    top = len(rows[0].options)
     overall = list(_combined(rows, "overall", np.mean))
     systems = _by_system(overall or rows)
     screens = {name: {row.screen: row for row in own} for name, own in systems.items()}
@@ -58,11 +60,11 @@ def scales(rows: Rows) -> Table:
     scores = []
     for measure, asked in grouped([*rows, *overall], lambda row: row.measure).items():
         for name, own in _by_system(asked).items():
-            score = _score(name, measure, own, statistics.mean)
+            score = _score(name, measure, own, functools.partial(statistics.mean, top=top))
             score["sd"] = float(_values(own).std(ddof=1)) if len(own) > 1 else None
             if own == systems[name]:
                 score["best"] = 100 * float(np.mean([x.value == best[x.screen] for x in own]))
-                score |= _of_reference(own, screens.get(REFERENCE))
+                score |= _of_reference(own, screens.get(REFERENCE), top)
             scores.append(score)
     comparisons = []
     for one, other in itertools.combinations(systems, 2):
@@ -71,8 +73,7 @@ def scales(rows: Rows) -> Table:
         if shared and (other == REFERENCE or REFERENCE not in systems):
             margins = _values(shared) - _values([screens[other][row.screen] for row in shared])
             comparisons.append(_comparison(one, other, shared[0].measure, margins, shared))
-    limits = [1, len(rows[0].options)]
-    return {"unit": "mean rating", "range": limits, "scores": scores, "comparisons": comparisons}
+    return {"unit": "mean rating", "range": [1, top], "scores": scores, "comparisons": comparisons}
 
 
 def collected(rows: Rows) -> Table:
@@ -117,11 +118,11 @@ def _comparison(one: str, other: str, measure: str, margins: np.ndarray, rows: R
     return {**names, "win_rate": rate, "interval": interval, **statistics.contest(*counts)}
 
 
-def _of_reference(rows: Rows, references: dict[int, Response] | None) -> Table:
+def _of_reference(rows: Rows, references: dict[int, Response] | None, top: int) -> Table:
     if not references or rows[0].system == REFERENCE:
         return {}
     beside = _values([references[row.screen] for row in rows])
-    ratio, interval = statistics.ratio(_values(rows), beside, _photos(rows))
+    ratio, interval = statistics.ratio(_values(rows), beside, _photos(rows), top)
     return {"of_reference": ratio, "of_reference_interval": interval}
 
 

@@ -39,9 +39,11 @@ def _draw_table(panel: Axes, summary: Summary, title: str) -> None:
         if not cells:
             continue
         means = [cell["mean"] for cell in cells.values()]
-        spreads = [cell["std"] or 0 for cell in cells.values()]
+        # The seeds' range, since a bar of one standard deviation can leave the score's scale.
+        lows, highs = ([end(cell["values"]) for cell in cells.values()] for end in (min, max))
         colour = f"C{number}"
-        panel.errorbar(means, list(cells), xerr=spreads, fmt="|", color=colour, label=heading)
+        panel.hlines(list(cells), lows, highs, color=colour)
+        panel.plot(means, list(cells), "|", color=colour, markersize=12, label=heading)
         dots = [(value, place) for place, cell in cells.items() for value in cell["values"]]
         values, places = np.transpose(dots)
         panel.scatter(values, places, s=14, color=colour, alpha=0.6, linewidths=0)

@@ -18,6 +18,11 @@ def test_equal_values_get_a_width():
     assert mean_interval([5] * 16, scale=(1, 5))[1] == [pytest.approx(4.2256, abs=1e-4), 5]
 
 
+def test_values_off_the_scale_are_refused():
+    with pytest.raises(ValueError, match="leave the scale"):
+        mean_interval([-100, 0, 100])
+
+
 def test_a_large_sample_gets_the_t_interval_of_its_groups_means():
     random = np.random.default_rng(0)
     values = random.uniform(0, 70, (20_000, 1)) + random.uniform(0, 30, (20_000, 3))

@@ -1,11 +1,9 @@
-import math
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.metrics.ranking import mean_interval, ranks, recall_summary
+from imagechat_jax.metrics.ranking import ranks, recall_summary
 
 
 def test_ranks_match_scipy_with_ties_against_the_true_reply():
@@ -37,20 +35,6 @@ def test_recall_of_independent_trials_matches_scipy(hits, trials):
     assert interval == pytest.approx([100 * expected.low, 100 * expected.high])
 
 
-def test_mean_interval_is_the_t_interval_of_equal_groups_means():
-    values = np.random.default_rng(0).normal(size=(12, 3))
-    alone = stats.ttest_1samp(values.ravel(), 0).confidence_interval()
-    grouped = stats.ttest_1samp(values.mean(1), 0).confidence_interval()
-    assert mean_interval(values.ravel())[1] == pytest.approx(alone)
-    photos = np.repeat(list("lkjihgfedcba"), 3)
-    assert mean_interval(values.ravel(), photos)[1] == pytest.approx(grouped)
-
-
-def test_one_group_has_a_mean_but_no_interval():
-    mean, interval = mean_interval([1, 3], ["a", "a"])
-    assert mean == 2 and all(map(math.isnan, interval))
-
-
 def test_recall_intervals_cover_the_truth_when_turns_are_correlated():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(100), rng.integers(1, 8, 100))
@@ -75,6 +59,6 @@ def test_bad_input_is_refused():
     with pytest.raises(UserError, match="no examples"):
         recall_summary([], [])
     with pytest.raises(ValueError, match="2 group labels"):
-        mean_interval([1, 2], [0])
+        recall_summary([1, 2], [0])
     with pytest.raises(ValueError, match="Expected scores"):
         ranks([1], [[1], [2]])

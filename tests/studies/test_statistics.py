@@ -1,5 +1,6 @@
 import dataclasses
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -29,16 +30,22 @@ def test_ties_alone_sway_only_the_papers_statistic():
     assert (found["chi2"], found["chi2_p"], found["p_two_sided"]) == (0, 1, 1)
 
 
-@pytest.mark.parametrize("counts", [(7, 2, 1), (0, 3, 9), (9, 0, 0), (5, 1, 5), (247, 0, 253)])
-def test_contest_agrees_with_scipy(counts):
-    wins, _, losses = counts
+@pytest.mark.parametrize(
+    ("counts", "two_sided", "one_sided", "chi2", "papers"),
+    [
+        ((7, 2, 1), 18 / 256, 9 / 256, 4.5, 4.5),
+        ((0, 3, 9), 2 / 512, 1, 9, 8.625),
+        ((9, 0, 0), 2 / 512, 1 / 512, 9, 13.5),
+        ((5, 0, 5), 1, 638 / 1024, 0, 2.5),
+        ((0, 4, 0), 1, 1, 0, 16),
+    ],
+)
+def test_a_contest_gives_the_values_of_the_formulas(counts, two_sided, one_sided, chi2, papers):
     found = statistics.contest(*counts)
-    for name, side in {"p_two_sided": "two-sided", "p_one_sided": "greater"}.items():
-        expected = stats.binomtest(wins, wins + losses, alternative=side).pvalue
-        assert found[name] == pytest.approx(expected)
-    assert (found["chi2"], found["chi2_p"]) == pytest.approx(stats.chisquare([wins, losses]))
-    papers = stats.chisquare(counts, sum(counts) * np.array([0.4, 0.2, 0.4]))
-    assert (found["paper_chi2"], found["paper_chi2_p"]) == pytest.approx(papers)
+    assert (found["p_two_sided"], found["p_one_sided"]) == pytest.approx((two_sided, one_sided))
+    assert (found["chi2"], found["paper_chi2"]) == pytest.approx((chi2, papers))
+    tails = math.erfc(math.sqrt(chi2 / 2)), math.exp(-papers / 2)  # One and two degrees of freedom.
+    assert (found["chi2_p"], found["paper_chi2_p"]) == pytest.approx(tails)
 
 
 def test_table_4s_overall_score_is_the_mean_of_the_five():
@@ -55,10 +62,12 @@ def test_table_4s_overall_score_is_the_mean_of_the_five():
     assert scores == [3.102, 3.336, 3.188, 3.146, 3.257, 3.206]
 
 
-def test_table_7_agrees_with_scipy():
-    table = [[664, 336], [217, 783]]
-    expected = stats.chi2_contingency(table, correction=False)
-    assert list(statistics.independence(table).values()) == pytest.approx(expected[:2], abs=0)
+def test_table_7():
+    found = statistics.independence([[664, 336], [217, 783]])
+    chi2 = 2000 * (664 * 783 - 336 * 217) ** 2 / (1000 * 1000 * 881 * 1119)
+    assert list(found.values()) == pytest.approx(
+        [chi2, math.erfc(math.sqrt(chi2 / 2))], rel=1e-6, abs=0
+    )
     assert statistics.independence([[4, 0], [3, 0]]) == {"chi2": 0, "chi2_p": 1}
 
 
@@ -87,10 +96,19 @@ def test_a_share_has_wilsons_interval_and_repeats_do_not_narrow_it():
 
 def test_a_ratios_interval_agrees_with_the_bootstrap():
     random = np.random.default_rng(0)
-    references = random.integers(2, 4, 600)
-    values = np.maximum(references - random.integers(0, 3, 600), 1)
-    draws = random.integers(0, 600, (4000, 600))
+    references = random.integers(2, 4, 3000)
+    values = np.maximum(references - random.integers(0, 3, 3000), 1)
+    draws = random.integers(0, 3000, (2000, 3000))
     ratios = 100 * values[draws].mean(1) / references[draws].mean(1)
-    ratio, interval = statistics.ratio(values, references, np.arange(600))
+    ratio, interval = statistics.ratio(values, references, np.arange(3000), 3)
     assert ratio == pytest.approx(100 * values.sum() / references.sum())
-    assert interval == pytest.approx(np.percentile(ratios, [2.5, 97.5]), abs=0.2)
+    assert interval == pytest.approx(np.percentile(ratios, [2.5, 97.5]), abs=0.12)
+
+
+@pytest.mark.parametrize("top", [3, 5, 7])
+def test_intervals_of_two_ratings_stay_on_their_scales(top):
+    for *own, a, b in itertools.product((1, 2, top), repeat=4):
+        mean, (low, high) = statistics.mean(own, [0, 1], top)
+        assert 1 <= low <= mean <= high <= top and low < high
+        ratio, (low, high) = statistics.ratio(own, [a, b], [0, 1], top)
+        assert 100 * (1 / top) <= low <= ratio <= high <= 100 * top and low < high

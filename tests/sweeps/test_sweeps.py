@@ -28,7 +28,7 @@ class Trainings(dict):
     def __init__(self):
         self.started, self.scored, self.trouble = [], [], {}
 
-    def train(self, config, workdir):
+    def train(self, config, workdir, overwrite=False):
         self.started.append((config.train.learning_rate, config.seed))
         if error := self.trouble.get(self.started[-1]):
             raise error
@@ -59,7 +59,7 @@ def sweep(imagechat, trainings, tmp_path, monkeypatch):
         Path("rows.py").write_text(HEAD + textwrap.dedent(source))
         with monkeypatch.context() as patch:
             if not drawn:
-                patch.setattr(plot, "png", lambda summary: b"")
+                patch.setattr(plot, "png", lambda summary: b"Software\0Matplotlib")  # Its mark.
             argv = ("sweep", action, "--config=rows.py", "--workdir=out", *flags)
             return imagechat(*argv, status=status)
 
@@ -83,6 +83,10 @@ def test_tables_give_the_mean_and_spread_over_seeds(sweep):
     assert Image.open("out/plot.png").format == "PNG"
     (panel,) = plot.draw(result).axes
     assert panel.collections[-1].get_offsets()[:, 0].tolist() == [10, 11, 14, 20, 21, 24]
+    assert [bar[:, 0].tolist() for bar in panel.collections[0].get_segments()] == [
+        [10, 14],
+        [20, 24],
+    ]
 
 
 def test_runs_by_index_add_up_to_the_whole_and_none_is_repeated(sweep, trainings):

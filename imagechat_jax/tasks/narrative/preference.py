@@ -169,7 +169,7 @@ class Preference(Labelled):
         scores = {
             "users": _origin(users.split),
             **_accuracy(hits["one"], pairs),
-            **mean_score("gain", gain[pairs], np.nonzero(pairs)[0]),
+            **mean_score("gain", gain[pairs], np.nonzero(pairs)[0], least=-1),
             "from_all_other_choices": _accuracy(hits["all"], pairs),
             "baselines": {
                 "no choice vector": _accuracy(hits["none"], pairs),
@@ -179,7 +179,8 @@ class Preference(Labelled):
         known, shared = _shared_category(users, rows)
         groups = {"a shared category": shared & pairs, "none shared": known & ~shared & pairs}
         scores["photos_with"] = {
-            name: _accuracy(hits["one"], among) | mean_score("gain", gain[among])
+            name: _accuracy(hits["one"], among)
+            | mean_score("gain", gain[among], np.nonzero(among)[0], least=-1)
             for name, among in groups.items()
             if among.any()
         }

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from imagechat_jax.metrics import ranking
+from imagechat_jax.metrics import intervals
 from imagechat_jax.tasks.base import Scores, Variables
 from imagechat_jax.tasks.examples import Column, Examples, Lookup, predict
 
@@ -25,10 +25,11 @@ def infer(
     return jax.tree.map(lambda x: x[:count], predict(function, variables, padded, size, static))
 
 
-def mean_score(name: str, values: Any, groups: Any = None) -> Scores:
-    """Returns the mean of values from 0 to 1 as a percentage, with its interval if it has one."""
-    mean, interval = ranking.mean_interval(100 * np.asarray(values, float), groups)
-    return {name: mean} | ({f"{name}_interval": interval} if np.isfinite(interval).all() else {})
+def mean_score(name: str, values: Any, groups: Any = None, least: float = 0) -> Scores:
+    """Returns the mean of values from `least` to 1 as a percentage, with its interval."""
+    percentages = 100 * np.asarray(values, float)
+    mean, interval = intervals.mean_interval(percentages, groups, (100 * least, 100))
+    return {name: mean, f"{name}_interval": interval}
 
 
 def shuffled(column: Column) -> Lookup:
