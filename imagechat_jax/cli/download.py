@@ -1,14 +1,17 @@
 """Usage: imagechat download NAME DIR
 
 Fetches image_chat or personality_captions, with the photos. Repeat the command to go on.
+It first asks you to accept the terms of the photos' source, YFCC100M.
 The exit status is 1 if some photos failed and are worth another try.
 """
 
+import sys
 from collections.abc import Sequence
 
 from absl import flags
 
 from imagechat_jax.cli import common
+from imagechat_jax.data import yfcc
 from imagechat_jax.data.dialogues import SPLITS
 from imagechat_jax.data.download import download
 
@@ -29,6 +32,14 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_string("archive_url", "", "A mirror of the text's archive.", flag_values=values)
     flags.DEFINE_string("photo_url", "", "A mirror of the photo host.", flag_values=values)
     common.define_overwrite(values)
+    flags.DEFINE_bool(
+        "accept_terms", False, "Accept YFCC100M's terms without being asked.", flag_values=values
+    )
+
+
+def _accepts() -> bool:
+    question = f"{yfcc.TERMS}\nDo you have permission, and accept these terms? [y/N] "
+    return sys.stdin.isatty() and common.ask(question).lower() in ("y", "yes")
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
@@ -43,6 +54,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         archive_url=values.archive_url,
         photo_url=values.photo_url,
         overwrite=values.overwrite,
+        accept_terms=values.accept_terms or (values.max_photos != 0 and _accepts()),
     )
     rows = [
         [split, *(counts[column] for column in _COLUMNS)]

@@ -42,6 +42,7 @@ def download(
     archive_url: str = "",
     photo_url: str = "",
     overwrite: bool = False,
+    accept_terms: bool = False,
 ) -> dict[str, Any]:
     """Fetches whatever `folder` lacks of a data set, and returns the photos' coverage.
 
@@ -49,8 +50,16 @@ def download(
     `images`, or else to `yfcc_images` in the folder. Those that the host no longer has are
     `dead`, and are not asked for again. Those that `failed` are, at the next call.
     Other files with the data set's names are refused, or with `overwrite` replaced.
+
+    The photos need `accept_terms=True`, which confirms that you have permission to use YFCC100M
+    and accept their licences. Without it, the error states the terms.
     """
     _check(name, splits, max_photos, workers, [archive_url, photo_url])
+    if max_photos != 0 and not accept_terms:
+        raise UserError(
+            f"{yfcc.TERMS}\nThen confirm with --accept_terms (in Python, accept_terms=True), or "
+            "fetch the text alone with --max_photos=0."
+        )
     folder = stored.local_path(folder)
     if not outputs.has_format(folder / "dead_photos.json", "imagechat_jax.dead_photos"):
         outputs.make_room(Folder(folder), ["dead_photos.json"], overwrite=overwrite)

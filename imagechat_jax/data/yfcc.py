@@ -15,6 +15,11 @@ from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError
 
 URL = "https://multimedia-commons.s3-us-west-2.amazonaws.com/data/images"
+TERMS = (
+    "The photos belong to YFCC100M. Each is under the Creative Commons licence that its owner "
+    "chose, which may require credit and forbid commercial use or changes. Obtain permission to "
+    "use the data set by the steps at https://multimediacommons.wordpress.com/yfcc100m-core-dataset/"
+)
 # This many photos in a row, each failing after all its retries, mean that the host is down.
 FAILURES_IN_A_ROW = 50
 
@@ -50,7 +55,7 @@ def fetch_photos(
     """Yields outcomes as they come, and ends early if the host seems to be down."""
     reasons: collections.Counter[str] = collections.Counter()
     failures = 0
-    with ThreadPool(workers) as pool, contextlib.closing(Fetcher()) as fetcher:
+    with ThreadPool(workers) as pool, contextlib.closing(Fetcher(workers)) as fetcher:
         results = pool.imap_unordered(lambda p: (p, *_fetch_photo(fetcher, p, url, folder)), photos)
         bar = progress.bar("Photos", results, total=len(photos), unit=" photos", delay=2)
         for photo, outcome, reason in bar:
