@@ -15,6 +15,6 @@ for package in ./*.whl "git+file://$checkout"; do
   echo "From $package:"
   "$uv" venv --quiet --clear --python="$python" env
   "$uv" pip install --quiet --python=env --constraint=source/constraints.txt "$package"
-  env/bin/imagechat chat photo.jpg --style=Witty | grep .
-  env/bin/imagechat narrate photo.jpg | grep -i -E 'cup|coffee'
+  env/bin/imagechat chat photo.jpg --style=Witty | grep -F 'except a second helping'
+  env/bin/imagechat narrate photo.jpg | grep -F 'The table is made of wood.'
 done

@@ -73,12 +73,10 @@ def test_every_part_is_scored_beside_its_baselines(imagechat, narrative_model):
         ("preference", "accuracy", "random match"),
     ]:
         assert parts[name][score] > parts[name]["baselines"][baseline][score], name
-    # The shapes lie on a grid, so here five fixed boxes find nearly all of them.
-    assert parts["regions"]["baselines"]["fixed boxes"]["recall@5"] > 75
     assert parts["questions"]["ppl"] < parts["questions"]["baselines"]["shuffled photos"]["ppl"]
     assert parts["preference"]["users"] == "simulated" and "leaky_split" in parts["preference"]
     assert parts["narration"]["references"] == "joined captions"
-    assert all(part.get("trained_on_images", 0) == 0 for part in parts.values())
+    assert all(part["trained_on_images"] == 0 for part in parts.values())
     assert "no choice vector" in scores.report(found)
 
 

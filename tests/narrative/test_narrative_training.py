@@ -1,14 +1,19 @@
 """The parts and configs that `narrative:smoke` leaves out."""
 
 import csv
+import itertools
 import json
+import random
 import shutil
 
 import jax
 import numpy as np
+import optax
 import pytest
+from PIL import Image
 
 from imagechat_jax import Narrator, UserError, evaluate, load_config, presets, tasks, train
+from imagechat_jax.data import scenes
 from imagechat_jax.data.annotations import simulated_users
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.presets.common import changed
@@ -51,7 +56,8 @@ def test_the_baselines_train_on_made_up_stories_and_narratives(smoke, data, phot
 def test_users_without_tastes_show_no_gain(smoke, tmp_path):
     changes = {"parts": ("preference",), "preference.simulated.taste": 0.0}
     train(smoke("narrative", changes), tmp_path)
-    assert evaluate(tmp_path)["parts"]["preference"]["gain_interval"][0] <= 0
+    low, high = evaluate(tmp_path)["parts"]["preference"]["gain_interval"]
+    assert low < 0 < high < 8  # Users with tastes gain more, as the next test shows.
 
 
 @pytest.mark.slow
@@ -74,16 +80,60 @@ def test_choices_from_a_file_train_the_model_and_its_controls(smoke, data, tmp_p
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["regions", "attention", "questions", "answers", "preference"])
-def test_the_papers_networks_take_their_examples(name):
+def test_the_papers_networks_learn_their_examples(name):
     changes = {"data.source": "synthetic", "backbone.name": "toy", "preference.simulated.users": 9}
     sizes = {f"{name}.image_sizes": (96, 128) if name == "regions" else (64,)}
     config = presets.parts(changed(presets.load("narrative:paper"), changes | sizes))[name]
     task = tasks.task_class(config.task).prepare(config, None)
-    columns = task.examples("valid", config.data).columns
+    columns = task.examples("train", config.data).columns
     batch = {key: column[np.arange(2)] for key, column in columns.items()}
-    variables = jax.eval_shape(task.initial_variables, jax.random.key(0))
     batch["mask"] = task.blank_batch(2)["mask"]
-    assert jax.eval_shape(task.loss, variables, batch, jax.random.key(0)).loss.shape == ()
+    variables, optimizer = task.initial_variables(jax.random.key(0)), optax.adam(1e-3)
+
+    def loss(params):
+        return task.loss({**variables, "params": params}, batch, jax.random.key(0)).loss
+
+    @jax.jit
+    def step(params, state):
+        value, gradients = jax.value_and_grad(loss)(params)
+        updates, state = optimizer.update(gradients, state)
+        return optax.apply_updates(params, updates), state, value
+
+    params, state, losses = variables["params"], optimizer.init(variables["params"]), []
+    for _ in range(10):
+        params, state, value = step(params, state)
+        losses.append(float(value))
+    assert 0 <= losses[-1] < 0.9 * losses[0]
+    moved = jax.tree.map(lambda a, b: a.ndim < 2 or (a != b).any(), params, variables["params"])
+    assert all(jax.tree.leaves(moved)), moved  # Every matrix takes part in the loss.
+
+
+@pytest.mark.slow
+def test_regions_beat_fixed_boxes_where_shapes_lie_anywhere(smoke, tmp_path):
+    """The built-in scenes do not serve: fixed boxes learn their grid by heart, and a linear score
+    of the toy backbone's random features cannot tell a shape from a ground of any colour.
+    """
+    rng = random.Random(0)
+    drawn = (scenes.draw_scene(rng, size=32) for _ in itertools.count())
+    on_black = (scene for scene in drawn if scene.background == "black")
+    (tmp_path / "data/images").mkdir(parents=True)
+    for split, numbers in {"train": range(128), "test": range(128, 192)}.items():
+        boxes = []
+        for number in numbers:
+            scene, x, y = next(on_black), rng.randint(0, 32), rng.randint(0, 32)
+            photo = Image.new("RGB", (64, 64), scenes.COLOURS[scene.background])
+            photo.paste(scene.image, (x, y))
+            photo.save(tmp_path / f"data/images/{number}.png")
+            x0, y0, x1, y1 = scene.shapes[0].box
+            bbox = [x + x0, y + y0, x1 - x0, y1 - y0]
+            boxes.append({"image_id": number, "category_id": 1, "bbox": bbox})
+        images = [{"id": number, "width": 64, "height": 64} for number in numbers]
+        coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "shape"}]}
+        (tmp_path / f"data/instances_{split}.json").write_text(json.dumps(coco))
+    changes = {"data.source": str(tmp_path / "data"), "parts": ("regions",)}
+    train(smoke("narrative", changes), tmp_path / "model")
+    scores = evaluate(tmp_path / "model")["parts"]["regions"]
+    assert scores["recall@5_interval"][0] > scores["baselines"]["fixed boxes"]["recall@5"]
 
 
 @pytest.mark.slow

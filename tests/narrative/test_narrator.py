@@ -66,11 +66,14 @@ def test_the_control_leaves_the_question_out(narrative_model, photo):
     assert len({control.narrate(photo, question, "circle") for question in asked}) == 1
 
 
-def test_the_question_for_a_person_has_no_obvious_answer(narrative_model, photo):
-    narrator = Narrator(narrative_model, narration={"open_below": 0.7, "cautious": False})
-    question = narrator.question(photo)
-    assert question.text != interest.FALLBACK and not is_yes_no(question.text)
-    assert len(set(question.choices)) == 3
+def test_the_question_for_a_person_has_no_obvious_answer(narrator, annotated):
+    photos = [annotated / "images" / f"{number}.png" for number in range(229, 244)]
+    asked = {photo: narrator.question(photo) for photo in photos}
+    written = {photo: found for photo, found in asked.items() if found.text != interest.FALLBACK}
+    assert len(written) >= 3
+    for photo, question in written.items():
+        assert narrator.ask(photo, question.text).probability < 0.33  # narration.open_below
+        assert not is_yes_no(question.text) and len(set(question.choices)) == 3
 
 
 def test_the_control_question_is_not_tested_for_openness(narrative_model, photo):
@@ -83,22 +86,19 @@ def test_the_search_for_a_question_has_a_fallback(narrative_model, photo):
     assert question.text == interest.FALLBACK and len(question.choices) == 3
 
 
-def test_profiles_lead_to_what_their_owners_chose(narrative_model, annotated):
-    """Each of two people has always picked one shape, and both are on offer in new photos."""
-    narrator = Narrator(
-        narrative_model, narration={"thing_from": 0.2}
-    )  # The smoke model is unsure.
-    parts = Parts(narrative_model, {})
-    task, sight = parts.task("preference"), Sight.of(Image.open(annotated / "images/240.png"))
-    for liked, other in (("circle", "square"), ("square", "circle")):
+def test_profiles_lead_to_what_their_owners_chose(narrator, annotated):
+    """Each of two people has always picked one shape. They part wherever the model sees both."""
+    photos = [annotated / "images" / f"{number}.png" for number in range(241, 252)]
+    leads = []
+    for liked in ("circle", "triangle"):
         profile = Profile()
         for number in range(225, 229):
             seen = annotated / "images" / f"{number}.png"
             profile = narrator.remember(profile, seen, interest.FALLBACK, f"the big {liked}")
-        made = [(c.vector, c.question, c.answer) for c in profile.choices]
-        (leanings,) = parts.bound("preference", "leanings")(made, sight, [interest.FALLBACK])
-        assert leanings[task.label_id(liked)] > leanings[task.label_id(other)]
-        assert narrator.narrate(annotated / "images/240.png", profile=profile).focus
+        told = [narrator.narrate(photo, profile=profile) for photo in photos]
+        leads.append([narrative.focus and narrative.sentences[0].answer for narrative in told])
+    different = [pair for pair in zip(*leads, strict=True) if pair[0] != pair[1]]
+    assert len(different) >= 3 and set(different) == {("circle", "triangle")}
 
 
 def test_a_profile_from_another_backbone_still_counts(narrator, photo):

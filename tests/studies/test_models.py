@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from imagechat_jax import to_statement
 from imagechat_jax.studies import responses
 from imagechat_jax.studies.store import Study
 
@@ -59,7 +60,8 @@ def test_a_narrative_model_and_its_baselines(rated, narrative_model, kind, flags
     rows = rated(kind, f"--model=ours={narrative_model}", "--photos=2", *flags)
     assert {row.system for row in rows} == systems
     if kind == "same_photo":
-        assert all(row.history[1] in row.text.lower() for row in rows if row.system == "ours")
+        ours = [row for row in rows if row.system == "ours"]
+        assert all(row.text.startswith(to_statement(*row.history)) for row in ours)
 
 
 def test_exported_choices_train_the_preference_model(create, take_part, imagechat, tmp_path):

@@ -19,13 +19,12 @@ from imagechat_jax.tasks.retrieval import Retrieval
 from imagechat_jax.training import loop
 from imagechat_jax.training.checkpoints import Checkpoints
 
-# Kills the process just before the nth file or folder in its workdir gets its final name.
+# Kills the process just before a file or folder gets a name that matches a pattern.
 KILLED_AT_A_RENAME = """
-import itertools, os, sys
-count = itertools.count(1)
+import os, re, sys
 
 def watch(event, arguments):
-    if event == "os.rename" and "/run/" in str(arguments[1]) and next(count) == %d:
+    if event == "os.rename" and re.search(%r, str(arguments[1])):
         os.kill(os.getpid(), 9)
 
 sys.addaudithook(watch)
@@ -149,16 +148,20 @@ def test_sigterm_during_the_last_validation_is_not_lost(train, monkeypatch):
 def test_kills_in_the_middle_of_writing_leave_a_run_that_ends_the_same(
     job, train, train_command, finished, tmp_path
 ):
-    run, left = tmp_path / "run", []
-    for count in (3, 8, 8, 4):
+    run = tmp_path / "run"
+    for name, left in {
+        "/run/checkpoints/.*/default$": [],  # Orbax's own last step.
+        "/run/checkpoints/retrieval/4$": [2],
+        "/run/checkpoints/.*/checkpoint.json$": [2],
+        "/run/retrieval.safetensors$": [2, 4, 6],
+        "/run/model.json$": [2, 4, 6],
+    }.items():
         command = [*train_command(), f"--workdir={run}"]
-        (killed,) = job(command, processes=1, before=KILLED_AT_A_RENAME % count)
+        (killed,) = job(command, processes=1, before=KILLED_AT_A_RENAME % name)
         assert killed.returncode == -signal.SIGKILL, killed.stderr
         assert "damaged" not in killed.stderr
-        left.append(sorted(int(path.name) for path in run.glob("checkpoints/*/[0-9]*")))
-    # How far each try gets depends on how many files Orbax renames.
-    assert left[0] == [] and left == sorted(left) and len(left[-1]) >= 2
-    assert train()["resumed_from"] == left[-1][-1]
+        assert sorted(int(path.name) for path in run.glob("checkpoints/*/[0-9]*")) == left
+    assert train()["resumed_from"] == 6
     assert weights(run) == weights(finished)
     assert not list(run.rglob(".????????????????*"))
 
