@@ -14,7 +14,8 @@ from ml_collections import ConfigDict
 
 from imagechat_jax import storage
 from imagechat_jax.data import missing_photos, photo_contents
-from imagechat_jax.data.annotations.folder import FORMATS, AnnotatedFolder
+from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.sources import FORMATS
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.features import backbones, encoders
