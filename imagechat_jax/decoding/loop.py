@@ -16,11 +16,19 @@ from imagechat_jax.decoding.options import Options, Tokens
 Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
 
-class _State(NamedTuple):
+class Shared(NamedTuple):
+    """Marks a part of the cache that all rows and beams write to. It is never reordered."""
+
+    value: Any
+
+
+class State(NamedTuple):
+    """A search under way. `decode` is `begin`, `resume` and `finish`; a stream calls each."""
+
     position: jax.Array  # [], the steps taken so far.
     history: jax.Array  # [B, W, T + 1], from the start token on.
     scores: jax.Array  # [B, W] log-probabilities. Minus infinity marks a slot that cannot grow.
-    cache: Any  # Leaves [B, W, ...]
+    cache: Any  # Leaves [B, W, ...], unless `Shared`.
     finished: Hypotheses
     best_ended: jax.Array  # [B], whether the top slot has ever emitted the end token.
 
@@ -42,7 +50,8 @@ def decode(
       step: Maps (cache, last tokens [B, W], position) to (logits [B, W, V], cache). The position
         is a scalar below `max_length`; at 0 the last token is the start token.
       cache: A tree of arrays [B, ...], which `step` sees as [B, W, ...] in the order of the beams.
-        Whatever the beams share, such as the encoder's output, belongs in the step's closure.
+        Whatever the beams share, such as the encoder's output, belongs in the step's closure,
+        or in a `Shared` if the step changes it.
       batch_size: B.
       options: How to search.
       tokens: The special ids.
@@ -50,9 +59,26 @@ def decode(
       keys: A random key for each row, needed for sampling.
       active: [B], false for padding rows. They get no hypotheses and don't delay stopping.
     """
-    for name, rows in {"cache": cache, "context": context, "keys": keys, "active": active}.items():
+    own = _map_own(lambda leaf: leaf, cache, shared=lambda _: None)
+    for name, rows in {"cache": own, "context": context, "keys": keys, "active": active}.items():
         if any(jnp.shape(leaf)[:1] != (batch_size,) for leaf in jax.tree.leaves(rows)):
             raise ValueError(f"Every array in `{name}` needs a first axis of size {batch_size}.")
+    state = begin(cache, batch_size, options, tokens, active)
+    state = resume(step, state, options.max_length, options, tokens, context=context, keys=keys)
+    return finish(state, options, tokens)
+
+
+def resume(
+    step: Step,
+    state: State,
+    until: jax.Array | int,
+    options: Options,
+    tokens: Tokens,
+    *,
+    context: jax.Array | None = None,
+    keys: jax.Array | None = None,
+) -> State:
+    """Searches until `until` steps have been taken in all, or the search is over."""
     if options.block_context_ngram and context is None:
         raise ValueError("block_context_ngram needs `context`.")
     if options.method == "sample":
@@ -61,11 +87,19 @@ def decode(
         keys = selection.sample_keys(keys, options.width)
     context = None if context is None else jnp.asarray(context, jnp.int32)
 
-    state = lax.while_loop(
-        lambda state: (state.position < options.max_length) & (state.scores > -jnp.inf).any(),
+    return lax.while_loop(
+        lambda state: (state.position < until) & is_running(state, options),
         functools.partial(_advance, step, options, tokens, context, keys),
-        _start(cache, batch_size, options, tokens, active),
+        state,
     )
+
+
+def is_running(state: State, options: Options) -> jax.Array:
+    return (state.position < options.max_length) & (state.scores > -jnp.inf).any()
+
+
+def finish(state: State, options: Options, tokens: Tokens) -> Hypotheses:
+    """Returns the replies of a search that is over."""
     # Out of steps: the last token of a growing reply gives way to the end token. Every sample
     # is kept, but the top beam only if no other has finished.
     cut = state.scores > -jnp.inf
@@ -74,20 +108,21 @@ def decode(
     return merge(state.finished, _close(state, cut, options, tokens))
 
 
-def _start(
+def begin(
     cache: Any, batch_size: int, options: Options, tokens: Tokens, active: jax.Array | None
-) -> _State:
+) -> State:
+    """Returns the state before the first step. The arguments are `decode`'s."""
     slots = (batch_size, options.width)
     # Beams start alike, so only one is expanded at the first step.
     live = (jnp.arange(options.width) == 0) | jnp.full(slots, options.method == "sample")
     if active is not None:
         live &= jnp.asarray(active, bool)[:, None]
     blank = jnp.full((*slots, options.max_length + 1), tokens.pad, jnp.int32)
-    return _State(
+    return State(
         position=jnp.int32(0),
         history=blank.at[:, :, 0].set(tokens.start),
         scores=jnp.where(live, jnp.float32(0), -jnp.inf),
-        cache=jax.tree.map(lambda leaf: jnp.repeat(leaf[:, None], options.width, axis=1), cache),
+        cache=_map_own(lambda leaf: jnp.repeat(leaf[:, None], options.width, axis=1), cache),
         finished=Hypotheses(
             tokens=blank[:, :, 1:],
             lengths=jnp.zeros(slots, jnp.int32),
@@ -103,8 +138,8 @@ def _advance(
     tokens: Tokens,
     context: jax.Array | None,
     keys: jax.Array | None,
-    state: _State,
-) -> _State:
+    state: State,
+) -> State:
     """Adds one token to every slot."""
     history, position = state.history, state.position
     logits, cache = step(state.cache, history[:, :, position], position)
@@ -123,7 +158,7 @@ def _advance(
     else:
         scores, parents, chosen = _best_extensions(logits, normaliser, state.scores)
         if options.width > 1:
-            history, cache = jax.tree.map(lambda leaf: take(leaf, parents), (history, cache))
+            history, cache = _map_own(lambda leaf: take(leaf, parents), (history, cache))
 
     history = history.at[:, :, position + 1].set(chosen)
     state = state._replace(position=position + 1, history=history, scores=scores, cache=cache)
@@ -144,7 +179,7 @@ def _best_extensions(
     return take(totals, best), best // ids.shape[-1], take(flat_ids, best)
 
 
-def _retire(state: _State, ended: jax.Array, options: Options, tokens: Tokens) -> _State:
+def _retire(state: State, ended: jax.Array, options: Options, tokens: Tokens) -> State:
     """Records the slots that have just ended, and stops the rows that are done."""
     ended &= state.scores > -jnp.inf
     finished = merge(state.finished, _close(state, ended, options, tokens))
@@ -155,7 +190,7 @@ def _retire(state: _State, ended: jax.Array, options: Options, tokens: Tokens) -
     return state._replace(scores=scores, finished=finished, best_ended=best_ended)
 
 
-def _close(state: _State, chosen: jax.Array, options: Options, tokens: Tokens) -> Hypotheses:
+def _close(state: State, chosen: jax.Array, options: Options, tokens: Tokens) -> Hypotheses:
     """The chosen slots as replies whose latest token is the end. Other slots are left empty."""
     length = jnp.maximum(state.position - 1, 0)
     lengths = jnp.where(chosen, length, 0)
@@ -165,4 +200,12 @@ def _close(state: _State, chosen: jax.Array, options: Options, tokens: Tokens) -
         tokens=jnp.where(inside, state.history[:, :, 1:], tokens.pad),
         lengths=lengths,
         scores=jnp.where(chosen, state.scores / penalty, NO_HYPOTHESIS),
+    )
+
+
+def _map_own(own: Callable, cache: Any, shared: Callable = lambda part: part) -> Any:
+    return jax.tree.map(
+        lambda part: shared(part) if isinstance(part, Shared) else own(part),
+        cache,
+        is_leaf=lambda part: isinstance(part, Shared),
     )
