@@ -197,25 +197,24 @@ def sizes(kind: type[Sizes], config: Mapping[str, Any]) -> Sizes:
     return kind(**{name: config[name] for name in names & config.keys()})
 
 
-def _opened(source: str) -> Iterator[Any]:
+def open_weights(source: str) -> Iterator[Any]:
+    """Yields each safetensors file, which stays open for as long as the caller keeps it."""
     for path in weight_files(source):
         try:
-            file = safetensors.safe_open(path, framework="numpy")
+            yield safetensors.safe_open(path, framework="numpy")
         except safetensors.SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it and fetch it again.") from None
-        with file:
-            yield file
 
 
 def has_tensor(source: str, name: str) -> bool:
-    return any(name in set(file.keys()) for file in _opened(source))
+    return any(name in set(file.keys()) for file in open_weights(source))
 
 
 def read_weights(source: str, prefix: str = "", dtype: Any = np.float32) -> dict[str, np.ndarray]:
     """Returns the tensors whose names start with `prefix`, without it."""
     return {
         name.removeprefix(prefix): file.get_tensor(name).astype(dtype, copy=False)
-        for file in _opened(source)
+        for file in open_weights(source)
         for name in list(file.keys())
         if name.startswith(prefix)
     }

@@ -1,0 +1,1 @@
+"""Published models, written in Flax, and the loading of their weights."""

@@ -1,0 +1,1 @@
+"""A pretrained vision-language model, SmolVLM, used as it is or tuned."""
