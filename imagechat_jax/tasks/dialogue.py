@@ -76,6 +76,8 @@ class Turns:
 class DialogueTask(Task):
     """Assets: `vocabulary`, `styles`, `trained_styles`, `backbone` and `trained_on_photos`."""
 
+    train_corpus: Corpus | None = None  # From `prepare`, so that a run loads it once.
+
     added_fields = encoders.ADDED_FIELDS
 
     @classmethod
@@ -132,6 +134,7 @@ class DialogueTask(Task):
             for name in ("backbone", "sentences"):
                 inheritance.check_encoder(name, base.assets.get(name), assets.get(name))
         task = cls(config, assets)
+        task.train_corpus = corpus
         if not (task.backbone or config.inputs.style or config.inputs.history):
             raise UserError("The model has no input. Turn on one of config.inputs, or add photos.")
         return task
@@ -189,7 +192,8 @@ class DialogueTask(Task):
         folder = DialogueFolder(data.source, data.images)
         if split not in folder.splits:
             return None
-        corpus = corpora.load(folder, split, self.config.text.history_turns)
+        loaded = self.train_corpus if split == "train" and data == self.config.data else None
+        corpus = loaded or corpora.load(folder, split, self.config.text.history_turns)
         trained = set(self.assets["trained_styles"])
         unknown = [name for name in corpus.styles if self.styles.find(name) not in trained]
         if unknown and self.config.inputs.style:

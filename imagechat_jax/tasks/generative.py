@@ -13,8 +13,6 @@ from flax import linen as nn
 from ml_collections import ConfigDict
 
 from imagechat_jax import decoding, losses
-from imagechat_jax.data import corpus as corpora
-from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.data.packing import Packing
 from imagechat_jax.decoding import steering
 from imagechat_jax.errors import UserError
@@ -56,11 +54,10 @@ class Generative(DialogueTask):
     def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
         task = super().prepare(config, parent)
         task.search()  # A bad decoding setting is better met before training than after.
-        corpus = corpora.load(
-            DialogueFolder(config.data.source), "train", config.text.history_turns
-        )
-        constant = reply_metrics.best_constant_reply(corpus.replies())
-        return cls(config, {**task.assets, "constant_reply": constant})
+        assert task.train_corpus is not None
+        constant = reply_metrics.best_constant_reply(task.train_corpus.replies())
+        task.assets = {**task.assets, "constant_reply": constant}
+        return task
 
     def build_module(self) -> nn.Module:
         model = self.config.model

@@ -138,7 +138,7 @@ def test_an_index(tmp_path):
     def read(path):
         index = Index.load(tmp_path, "0123")
         assert index.vectors.shape == (len(index.replies), 3)
-        assert {tuple(map(type, reply)) for reply in index.replies} == {(str, int, str)}
+        assert {tuple(map(type, reply)) for reply in index.replies} == {(str, int, str, str)}
 
     contents = with_odd_bytes((tmp_path / "replies.index").read_bytes(), 600)
     assert refusals(tmp_path / "replies.index", contents, read) > 300
