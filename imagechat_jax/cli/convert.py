@@ -41,6 +41,6 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     from imagechat_jax.conversion.convert import convert  # It imports JAX, and --help need not.
 
     source, output = common.positional(arguments, "SOURCE", "FOLDER")
-    options = {name: values[name].value for name in (*_FLAGS, "overwrite")}
-    result = convert(source, output, **options)
+    options = {name: values[name].value for name in _FLAGS}
+    result = convert(source, output, **options, overwrite=values.overwrite)
     return common.Output(result, _SUMMARIES[result["kind"]].format(**result))

@@ -42,7 +42,7 @@ def convert(
         mode = _given_mode(image_mode, backbone)
         if any((folder / name).exists() for name in (stored.RUN_RECORD, image_modes.RECORD)):
             raise UserError(f"{output} already holds a run or features. Name a new folder.")
-        inputs = [path, f"{path}.opt", f"{path}.dict", backbone, styles]
+        inputs: outputs.Inputs = [path, f"{path}.opt", f"{path}.dict", backbone, styles]
         names = [stored.MANIFEST, stored.INDEX, *map(stored.weights_file, _TASKS)]
         outputs.check_folder(Folder(folder), names, inputs, overwrite)
         with outputs.filling(folder, inputs, overwrite) as scratch:

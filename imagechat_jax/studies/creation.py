@@ -31,7 +31,7 @@ def create(path: Path, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
     """Writes a new study. An interrupted call goes on from the last photo that it finished."""
     kind = kinds.find(plan.kind)
     plan = _completed(plan, kind)
-    inputs = [plan.source, plan.images, *_systems(plan)]
+    inputs: outputs.Inputs = [plan.source, plan.images, *_systems(plan)]
     path = outputs.check_file(path, "study", inputs, overwrite)
     source = kind.source(plan)
     drafts = storage.cache_dir("studies") / _fingerprint(plan, source)
