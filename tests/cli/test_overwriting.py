@@ -42,7 +42,7 @@ WRITING = {
     "study --figure": ("study report a.study --figure=out/a.png", ["a.png"]),
     "study --output": ("study export a.study --output=out", ["responses.csv"]),
     "study FILE": ("study create out/a --kind=dialogues --source=synthetic", ["a"]),
-    "download DIR": ("download image_chat out", ["dead_photos.json"]),
+    "download DIR": ("download image_chat out --max_photos=0", ["dead_photos.json"]),
 }
 # These add files whose names are digests, and replace none.
 ADDING = {"cache_dir", "download --images"}
