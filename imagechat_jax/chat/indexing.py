@@ -106,13 +106,7 @@ def changed(
         given = Subjects.read(storage.user_path(change.subjects), as_retrieval(model, "The model"))
         subjects = subjects.updated(given) if subjects else given
     replies = _with_known_subjects(replies, subjects, change.replies)
-    if old and keeps_replies:
-        known = set(old.replies)
-        new = [reply for reply in replies if reply not in known]
-        vectors = np.concatenate([old.vectors, build(model, new).vectors]) if new else old.vectors
-        built = Index([*old.replies, *new], vectors, model.checksum)
-    else:
-        built = build(model, replies)
+    built = _extended(old, model, replies) if old and keeps_replies else build(model, replies)
     bonus = (old.style_bonus if old else 0.0) if change.style_bonus is None else change.style_bonus
     return dataclasses.replace(built, style_bonus=float(bonus), subjects=subjects)
 
@@ -135,32 +129,51 @@ def index_training_replies(workdir: storage.PathLike) -> None:
             f"{len(replies):,}",
         )
         replies = [replies[n] for n in np.random.RandomState(0).permutation(len(replies))[:limit]]
-    parent = None
-    if config.keep_replies and config.init.model and config.init.weights == "all":
-        parent = _labels(ModelFolder(config.init.model))
-    if parent:
-        _log.info("Keeping the %s replies of %s.", f"{len(parent.replies):,}", config.init.model)
-        built = build(part, list(dict.fromkeys([*parent.replies, *replies])))
-        built = dataclasses.replace(built, style_bonus=parent.style_bonus, subjects=parent.subjects)
-    else:
-        built = build(part, replies)
+    inherits = config.keep_replies and config.init.model and config.init.weights == "all"
+    kept = _inherited(part, ModelFolder(config.init.model)) if inherits else None
+    built = _extended(kept, part, replies) if kept else build(part, replies)
     sharding.on_lead(lambda: earlier_indexes.replace(target, built.to_bytes()))
+
+
+def _inherited(model: Trained, parent: ModelFolder) -> Index | None:
+    """Returns the parent's index, if it has one, as the model encodes it."""
+    task, before = as_retrieval(model, "A model with an index"), parent.only_part()
+    width = task.frozen_width(model.variables)
+    shares = width > 0 and width == as_retrieval(before, "Its parent").frozen_width(
+        before.variables
+    )
+    if (old := _index_of(parent, vectors=shares)) is None:
+        return None
+    _log.info("Keeping the parent's %s replies.", f"{len(old.replies):,}")
+    if shares:  # SigLIP would take minutes to give the same columns again.
+        learned = task.scorers[0].replies(model.variables, [reply.text for reply in old.replies])
+        vectors = np.hstack([*learned, old.vectors[:, -width:]])
+    else:
+        vectors = build(model, old.replies).vectors
+    return dataclasses.replace(old, vectors=vectors, model_checksum=model.checksum)
+
+
+def _extended(old: Index, model: Trained, replies: Sequence[Candidate]) -> Index:
+    known = set(old.replies)
+    if not (new := [reply for reply in replies if reply not in known]):
+        return old
+    vectors = np.concatenate([old.vectors, build(model, new).vectors])
+    return dataclasses.replace(old, replies=[*old.replies, *new], vectors=vectors)
 
 
 def as_served(folder: ModelFolder) -> Trained:
     """Returns a model of dialogues, with the bonuses that its index adds in `chat`."""
     part = folder.only_part()
-    if isinstance(part.task, Retrieval) and (labels := _labels(folder)):
-        part.task.bonuses = labels.bonuses(part.task)
+    if isinstance(part.task, Retrieval) and (found := _index_of(folder)):
+        part.task.bonuses = found.bonuses(part.task)
     return part
 
 
-def _labels(model: ModelFolder) -> Index | None:
-    """Returns a model's index without its vectors, if it has one."""
+def _index_of(model: ModelFolder, vectors: bool = False) -> Index | None:
     folder = folders.Folder(model.path)
     if stored.INDEX not in sharding.on_lead(folder.names):
         return None
-    return _opened(folder, model.manifest["parts"][model.part_names[0]]["sha256"])
+    return _opened(folder, model.only_part().checksum, vectors=vectors)
 
 
 def _opened(

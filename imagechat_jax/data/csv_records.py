@@ -127,15 +127,15 @@ def _cut(raw: Sequence[str], separator: str, cells: Sequence[str], optional: dic
     return ""
 
 
-def has_header(path: Path, column: str) -> bool:
+def has_header(path: Path, column: str, optional: Sequence[str]) -> bool:
     """Whether a file that may be plain lines starts as a table with this column does."""
     with text_files.open_text(path, refuse) as file:
         head = file.read(_HEADER_CHARACTERS).splitlines()[:_HEADER_LINES]
     for number, line in enumerate(filter(str.strip, head)):
         cells = [_column_name(cell.strip(' "')) for cell in re.split(f"[{_SEPARATORS}]", line)]
-        # Further down, only tabs tell a header from a sentence that holds the word.
+        # A sentence may hold the column's name too.
         is_first_and_terse = number == 0 and all(re.fullmatch(r"[^\W_]*", c) for c in cells)
-        if column in cells and ("\t" in line or is_first_and_terse):
+        if column in cells and ("\t" in line or is_first_and_terse or set(optional) & set(cells)):
             return True
     return False
 

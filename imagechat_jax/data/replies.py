@@ -37,7 +37,7 @@ def read_replies(source: storage.PathLike) -> list[Candidate]:
         found = _from_dialogues(DialogueFolder(str(source)).read("train"))
     elif suffix in (".json", ".jsonl"):
         found = _from_dialogues(read_dialogue_file(path))
-    elif suffix in (".csv", ".tsv") or has_header(path, "text"):
+    elif suffix in (".csv", ".tsv") or has_header(path, "text", Candidate._fields[1:]):
         found = _from_table(path)
     else:
         found = _from_lines(path)

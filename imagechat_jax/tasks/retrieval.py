@@ -143,6 +143,10 @@ class Retrieval(DialogueTask):
     def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray:
         return np.hstack([x for scorer in self.scorers for x in scorer.replies(variables, texts)])
 
+    def frozen_width(self, variables: Variables) -> int:
+        """Returns how many last columns of a reply's vector come from a frozen encoder alone."""
+        return 0
+
     def prepare_texts(self, variables: Variables, texts: Sequence[str]) -> None:
         """Does any slow, cached work on many replies at once, so that one bar shows its time."""
 

@@ -123,6 +123,11 @@ class SentenceRetrieval(Retrieval):
     def weights(self, variables: Variables) -> np.ndarray:
         return np.asarray(variables["fitted"]["weights"])
 
+    def frozen_width(self, variables: Variables) -> int:
+        if self._photo_text is None or "student" in variables["fitted"]:
+            return 0
+        return self._photo_text.tower.width
+
     def prepare_texts(self, variables: Variables, texts: Sequence[str]) -> None:
         if self._photo_text:
             self._photo_text.texts(variables["fitted"], texts)

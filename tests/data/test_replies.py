@@ -14,7 +14,7 @@ def read(tmp_path, name, content):
     [
         'text\tturn\tstyle\r\n"Well, well"\t1\tSweet\r\n\r\n',
         "My replies\t\t\n\nStyle\tTurn\tText\nSweet\t1\tWell, well\n",
-        'text,turn,style\n"Well, well",1,Sweet\n',
+        'text,turn,style,my notes\n"Well, well",1,Sweet,\n',
     ],
 )
 def test_a_table_saved_as_text_is_a_table(tmp_path, content):

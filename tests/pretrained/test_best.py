@@ -115,12 +115,15 @@ def test_new_replies_keep_the_bonuses_and_need_no_labels(labelled, scenes, tmp_p
 
 
 @pytest.mark.parametrize("keep", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_a_fine_tuned_model_keeps_its_parents_replies(labelled, keep, tmp_path):
+def test_a_fine_tuned_model_keeps_its_parents_replies(labelled, keep, tmp_path, monkeypatch):
     config = api.load_config(f"finetune:{labelled}")
     assert config.keep_replies
     config.data.source, config.train.steps = "synthetic", 1
     config.index_replies, config.keep_replies = 3, keep
+    read, texts = [], photo_text.PhotoText.texts
+    monkeypatch.setattr(photo_text.PhotoText, "texts", lambda *x: read.extend(x[2]) or texts(*x))
     api.train(config, tmp_path)
+    assert read and "One." not in read  # The slow tower's vectors come from the parent's index.
     parent, child, part = opened(labelled), opened(tmp_path), ModelFolder(tmp_path).only_part()
     assert child.replies[:-3] == parent.replies * keep
     assert (child.style_bonus, bool(child.subjects)) == (2e3 * keep, keep)
