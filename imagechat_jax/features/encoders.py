@@ -7,7 +7,7 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -34,8 +34,6 @@ ADDED_FIELDS = {
 _recent: collections.OrderedDict[tuple[str, bytes], dict[str, np.ndarray]]
 _recent, _recent_lock = collections.OrderedDict(), threading.Lock()
 _RECENT_COUNT, _RECENT_BYTES = 64, 64 * 2**20
-
-_Kind = TypeVar("_Kind", bound="Encoder")
 
 
 class Encoder(abc.ABC):
@@ -153,7 +151,7 @@ def is_plug_in(name: str) -> bool:
     return registry.has("encoder", name) or not storage.user_path(name).is_dir()
 
 
-def plug_in(name: str, kind: type[_Kind]) -> _Kind:
+def plug_in(name: str, kind: type) -> Any:
     if not registry.has("encoder", name):
         raise UserError(
             f"{name!r} is neither a folder, a hub name such as owner/model, nor a registered "
