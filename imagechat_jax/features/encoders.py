@@ -151,7 +151,7 @@ def is_plug_in(name: str) -> bool:
     return registry.has("encoder", name) or not storage.user_path(name).is_dir()
 
 
-def plug_in(name: str, kind: type) -> Any:
+def plug_in(name: str, kind: Any) -> Any:
     if not registry.has("encoder", name):
         raise UserError(
             f"{name!r} is neither a folder, a hub name such as owner/model, nor a registered "
