@@ -34,7 +34,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
     names = (*_TEXT_FLAGS, "add", "style_bonus", "restore", "overwrite")
-    result = api.index(**{name: values[name].value for name in names})
+    result = api.index(**{name: getattr(values, name) for name in names})
     told = f"Indexed {result['replies']:,} replies in {result['model']}."
     if result["earlier"]:
         told += f" To have its earlier ones back, use --restore={result['earlier']}."

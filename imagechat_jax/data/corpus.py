@@ -4,6 +4,7 @@ import dataclasses
 import operator
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -89,10 +90,10 @@ def from_dialogues(dialogues: Iterable[Dialogue], history_turns: int) -> Corpus:
             }
             for name, value in row.items():
                 columns[name].append(value)
-    ragged = {name: Ragged.of(columns.pop(name)) for name in _RAGGED}
-    flat = {name: np.array(values, np.int32) for name, values in columns.items()}
+    arrays: dict[str, Any] = {name: Ragged.of(columns.pop(name)) for name in _RAGGED}
+    arrays |= {name: np.array(values, np.int32) for name, values in columns.items()}
     texts, styles, photos = (list(tables[name]) for name in _LISTS)
-    return Corpus("", texts, styles, photos, **ragged, **flat)
+    return Corpus("", texts, styles, photos, **arrays)
 
 
 def load(folder: DialogueFolder, split: str, history_turns: int) -> Corpus:

@@ -31,8 +31,8 @@ def unweighted(
     """Returns [C, K] for each turn: the K scores of its C choices."""
     columns = []
     for scorer in scorers:
-        rows = np.flatnonzero(turns.has_photo | (not scorer.needs_photo))
-        if not len(rows):
+        rows = np.flatnonzero(turns.has_photo | (not scorer.needs_photo)).tolist()
+        if not rows:
             continue
         used = np.unique(np.concatenate([choices[row] for row in rows]))
         places = [np.searchsorted(used, choices[row]) for row in rows]

@@ -30,7 +30,7 @@ class Subjects(NamedTuple):
     @classmethod
     def read(cls, path: Path, task: DialogueTask) -> Self:
         """Encodes a JSON file of `photos` and `remarks`, each a list of examples by subject."""
-        described = _WEIGHTS | {kind: {} for kind in _KINDS} | _checked(path)
+        described: dict[str, Any] = {**_WEIGHTS, "photos": {}, "remarks": {}, **_checked(path)}
         photos, remarks = (described[kind] for kind in _KINDS)
         if (photos and not _sees_by_siglip(task)) or (remarks and "sentences" not in task.config):
             raise UserError(
