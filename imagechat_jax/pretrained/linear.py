@@ -3,6 +3,7 @@
 Kernels are [out, in], as in the published files. A CPU then reads each output's weights in order.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -45,10 +46,15 @@ class Linear(nn.Module):
 
 def project(rows: jax.Array, kernel: jax.Array, scale: jax.Array | None, dtype: Any) -> jax.Array:
     """Maps float32 [N, in] to float32 [N, out]."""
-    if scale is not None and len(rows) <= _FEW_ROWS:
-        return _integer_dot(rows, kernel) * scale
-    if jnp.dtype(dtype) == jnp.bfloat16:
+    if scale is not None and 1 < len(rows) <= _FEW_ROWS:
+        y = _integer_dot(rows, kernel)
+    elif jnp.dtype(dtype) == jnp.bfloat16:
         y = _narrow_dot(rows, kernel.astype(dtype))
+    elif len(rows) == 1:
+        # Only with the transpose spelled out does XLA's CPU backend slice the stack and widen
+        # the kernel inside the product. That is three to thirty times faster than a copy.
+        # It would also remake the row inside the loop, but never fuses a division, even by 1.
+        y = (rows / (1 + 0 * rows)) @ kernel.astype(dtype).T
     else:
         y = _dot(rows, kernel.astype(dtype))
     return y if scale is None else y * scale
@@ -77,7 +83,7 @@ def _integer_dot(rows: jax.Array, kernel: jax.Array) -> jax.Array:
     coarse = jnp.round(steps)
     parts = jnp.concatenate([coarse, jnp.round((steps - coarse) * 254)]).astype(jnp.int8)
     # With the kernel on the left, XLA's CPU backend does not repack it.
-    high, low = jnp.split(_dot(kernel, parts, jnp.int32).T.astype(jnp.float32), 2)
+    high, low = jnp.split(_dot(kernel, parts, jnp.int32).astype(jnp.float32).T, 2)
     return (high + low / 254) * unit
 
 
@@ -95,7 +101,9 @@ def _narrow_forward(rows: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tupl
 def _narrow_backward(saved: tuple, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
     rows, kernel = saved
     gradient = gradient.astype(kernel.dtype)
-    return _dot(gradient, kernel.T), _dot(gradient.T, rows.T).astype(kernel.dtype)
+    product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
+    of_kernel = product("no,ni->oi", gradient, rows).astype(kernel.dtype)
+    return product("no,oi->ni", gradient, kernel), of_kernel
 
 
 _narrow_dot.defvjp(_narrow_forward, _narrow_backward)

@@ -21,7 +21,7 @@ from imagechat_jax.pretrained import linear, stack
 KeysValues = tuple[jax.Array, jax.Array]  # Each [L, B, H, S, K], or [B, H, S, K] in a block.
 
 PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
-_LOGIT_COLUMNS = 64  # Of each row's tokens, how many have logits at one time.
+_LOGIT_COLUMNS = 32  # Of each row's tokens, how many have logits at one time.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,7 +174,7 @@ class Decoder(nn.Module):
         Each row's wanted tokens move to its front, and get their logits a few at a time, in the
         backward pass too. The rest get none.
         """
-        head, length = self.get_variable("params", "head"), targets.shape[1]
+        head, length = self.variables["params"]["head"], targets.shape[1]
         size = min(_LOGIT_COLUMNS, length)
         order = jnp.argsort(~where, axis=1, stable=True)
 
@@ -226,7 +226,8 @@ def packed_mask(segments: jax.Array) -> jax.Array:
 
 
 def _logits(head: Mapping[str, jax.Array], states: jax.Array, dtype: Any) -> jax.Array:
-    rows = states.reshape(-1, states.shape[-1])
+    # Or XLA would widen an 8-bit head once, before a search, and read four times the bytes a step.
+    rows, head = lax.optimization_barrier((states.reshape(-1, states.shape[-1]), head))
     logits = linear.project(rows, head["kernel"], head.get("scale"), dtype)
     return logits.reshape(*states.shape[:-1], -1)
 

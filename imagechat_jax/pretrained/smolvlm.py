@@ -66,11 +66,11 @@ class Rows:
         any padding.
     """
 
-    ids: jax.Array
-    segments: jax.Array
-    positions: jax.Array
-    is_target: jax.Array
-    photo_tokens: jax.Array
+    ids: Any
+    segments: Any
+    positions: Any
+    is_target: Any
+    photo_tokens: Any
 
 
 class TowerBlock(nn.Module):

@@ -144,7 +144,8 @@ class ChatTokenizer:
         if reply_start is not None:
             pieces.append((f"Assistant: {reply_start}".rstrip(), False))
 
-        ids, is_target = [], []
+        ids: list[int] = []
+        is_target = []
         runs = itertools.groupby(pieces, lambda piece: (isinstance(piece[0], str), piece[1]))
         for (is_text, wanted), run in runs:
             values: list = [value for value, _ in run]

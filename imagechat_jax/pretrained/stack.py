@@ -31,19 +31,11 @@ def run(
     Args:
       layer: One block.
       x: The first one's input.
-      blocks: The stacked parameters of all layers, or a tuple with each layer's own. A tuple
-        takes longer to compile, and spares a CPU from copying each layer out of the stack.
+      blocks: The stacked parameters of all layers.
       layers: Which of them to run.
       extras: A tree of arrays with one entry for each of `layers`.
       remat: Whether the backward pass repeats the linear layers too, or keeps their outputs.
     """
-    if isinstance(blocks, tuple):
-        layer, outputs = jax.jit(layer), []  # Traced once.
-        for n, index in enumerate(layers):
-            x, output = layer(x, blocks[index], pick(extras, n))
-            outputs.append(output)
-        return x, jax.tree.map(lambda *leaves: jnp.stack(leaves), *outputs)
-
     # Slicing a part of the stack for the scan would copy that part, so it is indexed in place.
     is_whole = len(layers) == len(jax.tree.leaves(blocks)[0])
 

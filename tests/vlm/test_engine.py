@@ -146,6 +146,31 @@ def test_eight_bits_stay_close_and_are_made_once_for_each_adapter(
     np.testing.assert_array_equal(scores("int8", *tuning), tuned)
 
 
+def test_one_row_at_eight_bits_agrees_with_many(tiny, ask):
+    engine, prompt = Engine(tiny, "int8"), ask("what?")
+    for options in (GREEDY, BEAMS):
+        reply = engine.reply(prompt, options)
+        engine.tokenizer.reply_ids = lambda _, ids=reply.ids: [*ids, engine.tokenizer.end]
+        assert reply.log_prob == pytest.approx(engine.score(prompt, [""])[0].sum(), abs=0.01)
+
+
+def test_the_prompts_words_can_be_banned(engine, ask):
+    prompt = ask("".join(map(chr, range(33, 127))))
+    options = dataclasses.replace(BEAMS, block_context_ngram=1)
+    assert {*engine.reply(prompt, BEAMS).ids} & {*prompt.ids}
+    assert not {*engine.reply(prompt, options).ids} & {*prompt.ids}
+
+
+def test_tuned_weights_replace_the_base_or_are_refused(tiny, engine, base, ask, uncached):
+    head = {"kernel": base["decoder"]["head"]["kernel"][::-1]}
+    tuned, prompt = Engine(tiny, "float32", {"decoder": {"head": head}}), ask("what?")
+    first = engine.tokenizer.reply_ids("a")[0]
+    expected = log_softmax(uncached(prompt)[0, ::-1])[first]
+    assert tuned.score(prompt, ["a"])[0][0] == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(UserError, match="decoder/tail/kernel"):
+        Engine(tiny, "float32", {"decoder": {"tail": head}}).score(prompt, ["a"])
+
+
 def test_a_prompt_past_the_context_is_refused(engine, ask):
     with pytest.raises(UserError, match="reads 1,024"):
         engine.reply(ask("x" * 1020), GREEDY)

@@ -53,8 +53,8 @@ class Engine:
         tuned: Mapping[str, Any] | None = None,
         lora: llama.Lora | None = None,
     ):
-        self._is_cpu = jax.default_backend() == "cpu"
-        self.precision = precision or ("int8" if self._is_cpu else "bfloat16")
+        is_cpu = jax.default_backend() == "cpu"
+        self.precision = precision or ("int8" if is_cpu else "bfloat16")
         if self.precision not in PRECISIONS:
             raise UserError(f"The precision is {precision!r}. Make it {' or '.join(PRECISIONS)}.")
         if (lora is None) == ("lora" in (tuned or {}).get("decoder", {})):
@@ -101,7 +101,7 @@ class Engine:
             batch = waiting[:_MOST_PROMPTS]
             padded = batch + batch[:1] * (_power_of_two(len(batch)) - len(batch))
             search = self._search(padded, options, cache, guidance, seed)
-            search.advance(self._params[1], options.max_length)
+            search.advance(self._params, options.max_length)
             replies += search.finish()[: len(batch)]
         return replies
 
@@ -114,7 +114,8 @@ class Engine:
         **settings: Any,
     ) -> Reply:
         """Returns one prompt's best reply. The other settings are `generate`'s."""
-        return self.generate([prompt], options, contrasts=contrast and [contrast], **settings)[0][0]
+        contrasts = [contrast] if contrast else None
+        return self.generate([prompt], options, contrasts=contrasts, **settings)[0][0]
 
     def stream(
         self,
@@ -127,10 +128,10 @@ class Engine:
         seed: int = 0,
     ) -> Generator[str, None, Reply]:
         """Yields `reply`'s text in pieces, once all beams agree on each, and returns it."""
-        contexts = _contexts([prompt], contrast and [contrast], guidance)
+        contexts = _contexts([prompt], [contrast] if contrast else None, guidance)
         search = self._search(contexts, options, cache or KVCache(), guidance, seed)
         steps, sent = 1, 0
-        while search.advance(self._params[1], steps):
+        while search.advance(self._params, steps):
             steps += 1
             if piece := search.settled()[sent:]:
                 sent += len(piece)
@@ -162,7 +163,7 @@ class Engine:
             rows[-1][:, 0, place] = [*fields, [number] * len(ids)]
             places.append((len(rows) - 1, place))
             used += len(ids)
-        score = functools.partial(programs.score, self._decoder, self._params[0], cache.arrays)
+        score = functools.partial(programs.score, self._decoder, self._params, cache.arrays)
         found = jax.device_get([score(visible, row) for row in rows])
         return [found[row][place] for row, place in places]
 
@@ -171,14 +172,8 @@ class Engine:
         return jax.device_put(self._read_part("tower"))
 
     @functools.cached_property
-    def _params(self) -> tuple[Any, Any]:
-        """The decoder's, for reading many tokens and for writing a few."""
-        params = self._read_part("decoder")
-        stacked = jax.device_put(params)
-        # A CPU takes twice as long to copy a float32 layer out of the stack as to use it once.
-        if self._is_cpu and self.precision == "float32":
-            return stacked, jax.device_put(weights.unstacked(params))
-        return stacked, stacked
+    def _params(self) -> Any:
+        return jax.device_put(self._read_part("decoder"))
 
     def _search(
         self,
@@ -209,7 +204,7 @@ class Engine:
         while unread := layout.unread[slot - len(layout.kept) :]:
             length = _LONG_READ if len(unread) > _LONG_READ // 2 else _SHORT_READ
             chunk = kv_cache.chunk(unread[:length], length, slot, capacity, sizes.hidden_size)
-            arrays = programs.read(self._decoder, self._params[0], arrays, slot, *chunk)
+            arrays = programs.read(self._decoder, self._params, arrays, slot, *chunk)
             slot += length
         cache.arrays, cache.tree, cache.tokens_read = arrays, layout.tree, len(layout.unread)
         return layout

@@ -103,7 +103,8 @@ def chunk(unread: Sequence[Unread], length: int, slot: int, capacity: int, width
 
 def grow(tree: Tree, slots: range, parents: np.ndarray, tokens: np.ndarray) -> Tree:
     """Returns the tree with the slots that a search wrote. Of equal branches, the first stays."""
-    tree, same = dict(tree), {}
+    tree = dict(tree)
+    same: dict[int, int] = {}
     for slot in slots:
         parent = int(parents[slot])
         same[slot] = tree.setdefault((same.get(parent, parent), int(tokens[slot])), slot)

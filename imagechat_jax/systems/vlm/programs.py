@@ -22,6 +22,7 @@ class Starts(NamedTuple):
     tokens: Any  # [B, C], each prompt's last token, which the first step reads.
     positions: Any  # [B, C], that token's.
     slot: Any  # [], the first free slot. Each step fills B * W * C more.
+    context: Any  # [B, S], each prompt's padded ids, for `block_context_ngram`.
     keys: Any  # [B, 2], for sampling.
     guidance: Any  # []
 
@@ -132,7 +133,9 @@ def resume(
             return following, cache
         return steering.guide(following, logits[:, :, 1], starts.guidance), cache
 
-    state = decoding.resume(step, state, until, options, special, keys=starts.keys)
+    state = decoding.resume(
+        step, state, until, options, special, context=starts.context, keys=starts.keys
+    )
     return state, decoding.is_running(state, options)
 
 

@@ -61,10 +61,14 @@ class Search:
         self._layout, self._cache = layout, cache
         shape, capacity = (len(contexts), len(contexts[0])), cache.arrays[0].shape[3]
         self._shape = (shape[0], options.width, shape[1])
+        context = np.full((shape[0], capacity), tokenizer.pad, np.int32)
+        for row, (prompt, *_) in zip(context, contexts, strict=True):
+            row[: len(prompt.ids)] = prompt.ids
         self._starts = programs.Starts(
             np.array([[prompt.ids[-1] for prompt in row] for row in contexts], np.int32),
             np.array([len(path) for path in layout.paths], np.int32).reshape(shape),
             np.int32(layout.size),
+            context,
             # One key for all, so that a reply does not depend on its place in a batch.
             np.tile(np.random.SeedSequence(seed % 2**64).generate_state(2), (shape[0], 1)),
             np.float32(guidance),

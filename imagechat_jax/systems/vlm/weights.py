@@ -11,6 +11,7 @@ import numpy as np
 from flax import traverse_util
 
 from imagechat_jax import caches, progress, storage
+from imagechat_jax.errors import UserError
 from imagechat_jax.models import hub
 from imagechat_jax.pretrained import linear, llama, smolvlm, smolvlm_files
 
@@ -42,12 +43,6 @@ def read(
     return jax.tree.map(np.asarray, traverse_util.unflatten_dict(flat)[part])
 
 
-def unstacked(decoder: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the decoder with a tuple of layers, which are views of the same memory."""
-    leaves, structure = jax.tree.flatten(decoder["blocks"])
-    return {**decoder, "blocks": tuple(map(structure.unflatten, zip(*leaves, strict=True)))}
-
-
 def _leaves(
     source: str,
     config: smolvlm.Config,
@@ -55,7 +50,13 @@ def _leaves(
     tuned: Mapping[str, Any],
     lora: llama.Lora | None,
 ) -> Iterator[tuple[smolvlm_files.Path, np.ndarray]]:
-    replaced = traverse_util.flatten_dict(tuned)
+    replaced, shapes = traverse_util.flatten_dict(tuned), smolvlm_files.shapes(config, part)
+    for path, leaf in replaced.items():
+        if not smolvlm.is_lora(path) and shapes.get(path) != leaf.shape:
+            raise UserError(
+                f"The tuned {'/'.join(path)} has no match in {source}. "
+                "Name the base model that was tuned."
+            )
     for path, leaf in smolvlm_files.read_leaves(source, config, part):
         if path in replaced:
             leaf[...] = replaced[path]
