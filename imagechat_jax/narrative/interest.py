@@ -9,18 +9,19 @@ import numpy as np
 
 from imagechat_jax import storage
 from imagechat_jax.data.annotations import things
-from imagechat_jax.data.annotations.simulated_users import OBJECT_QUESTIONS
 from imagechat_jax.features.sights import Sight
 from imagechat_jax.narrative.claims import statement, terms
 from imagechat_jax.narrative.parts import Parts
 from imagechat_jax.narrative.profile import Choice, Profile
 from imagechat_jax.narrative.results import Question
-from imagechat_jax.narrative.scene import Asked, Scene, is_decent
+from imagechat_jax.narrative.scene import Asked, Scene
+from imagechat_jax.text.safety import allows_answer
 from imagechat_jax.narrative.telling import beliefs
+from imagechat_jax.tasks.narrative.preference import Preference
 from imagechat_jax.text.caption_questions import SHOWN
 from imagechat_jax.text.statements import is_yes_no
 
-FALLBACK = OBJECT_QUESTIONS[1]
+FALLBACK = "What stands out in this photo?"
 _CHOICES = 3
 
 _log = logging.getLogger(__name__)
@@ -39,26 +40,25 @@ def open_question(scene: Scene) -> Question:
         if scene.evidence(asked.question, scene.whole) >= scene.settings.word_from
         and not asked.question.startswith("How many")  # A number points to no part of a photo.
     }
-    best, best_merit = None, -math.inf
+    best, best_score = None, -math.inf
     for asked in scene.answered([a for text, a in distinct.items() if not is_yes_no(text)]):
         if asked.answers[0][1] < scene.settings.open_below:
             believed = dict(beliefs(scene, asked))
             choices = _choices(asked.question, list(believed.items()))
-            merit = 0.2 * asked.likelihood + 2 * math.log(
+            score = 0.2 * asked.likelihood + 2 * math.log(
                 scene.evidence(asked.question, asked.sight) + 1e-9
             )
-            merit += sum(math.log(believed[choice] + 1e-9) for choice in choices)
-            merit += sum(map(things.is_thing, choices))  # A thing points to a part of the photo.
-            if len(choices) == _CHOICES and merit > best_merit:
-                best, best_merit = Question(asked.question, choices), merit
+            score += sum(math.log(believed[choice] + 1e-9) for choice in choices)
+            score += sum(map(things.is_thing, choices))  # A thing points to a part of the photo.
+            if len(choices) == _CHOICES and score > best_score:
+                best, best_score = Question(asked.question, choices), score
     return best or _fallback(scene)
 
 
 def any_question(scene: Scene) -> Question:
     """Table 7's control, which does not look at the answers."""
-    write = scene.parts.bound("questions", "write")
-    (written,) = write([scene.whole], [""], scene.settings.search_beams)
-    return Question(next((text for text, _ in written if is_decent(text)), FALLBACK), ())
+    (written,) = scene.parts.write("questions", [scene.whole], [""], scene.settings.search_beams)
+    return Question(next((text for text, _ in written if allows_answer(text)), FALLBACK), ())
 
 
 def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, ...]:
@@ -68,7 +68,7 @@ def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, 
     for answer, _ in sorted(answers, key=lambda pair: -pair[1]):
         if question.startswith("Where") and things.theme(answer) in ("people", "animals"):
             continue
-        if not met & terms(answer) and is_decent(question, answer) and statement(question, answer):
+        if not met & terms(answer) and allows_answer(question, answer) and statement(question, answer):
             choices.append(answer)
             met |= terms(answer)
     return tuple(choices[:_CHOICES])
@@ -81,17 +81,17 @@ def _fallback(scene: Scene) -> Question:
 
 
 def choice(parts: Parts, sight: Sight, question: str, answer: str) -> Choice:
-    task = parts.task("preference")
+    task, _ = parts.get("preference", Preference)
     return Choice.of(question, answer, _backbone(parts), task.pooled_of([sight])[0])
 
 
 def _backbone(parts: Parts) -> str:
-    return storage.digest(parts.task("preference").assets["backbones"][0]["identity"])
+    return storage.digest(parts.get("preference", Preference)[0].assets["backbones"][0]["identity"])
 
 
 def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, str] | None:
     """Equation 5: the question and answer that this person would most likely pick here."""
-    task = scene.parts.task(part)
+    task, variables = scene.parts.get(part, Preference)
     if not (known := [made for made in profile.choices if task.label_id(made.answer) >= 0]):
         _log.warning("The model knows none of the profile's answers, so the profile is not used.")
         return None
@@ -104,7 +104,8 @@ def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, st
         (c.vector if (c.backbone, c.vector.shape) == (backbone, blank.shape) else blank, c)
         for c in known
     ]
-    leanings = scene.parts.bound(part, "leanings")(
+    leanings = task.leanings(
+        variables,
         [(vector, c.question, c.answer) for vector, c in made],
         scene.whole,
         [question for question, _ in offers],

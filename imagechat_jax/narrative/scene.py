@@ -11,8 +11,7 @@ from imagechat_jax.features.sights import Sight
 from imagechat_jax.narrative.claims import terms
 from imagechat_jax.narrative.parts import Parts
 from imagechat_jax.text.caption_questions import SHOWN
-from imagechat_jax.text.offensive import is_offensive
-from imagechat_jax.text.sensitive import is_sensitive
+from imagechat_jax.text.safety import allows_answer
 from imagechat_jax.text.statements import nouns
 from imagechat_jax.text.topics import presumed_words, topic_words
 
@@ -32,7 +31,7 @@ class Asked:
 class Scene:
     """A photo or its attended part (the `frame`), and the regions found in that.
 
-    Whatever `interest`, a person's answer, names is taken to be there.
+    `interest` is a person's answer. The things that it names count as certainly in the frame.
     """
 
     def __init__(
@@ -46,15 +45,15 @@ class Scene:
     @functools.cached_property
     def sights(self) -> list[Sight]:
         """The frame, then its regions, best first."""
-        return list(self.parts.bound("regions", "propose")(self.frame, self.settings.regions))
+        return self.parts.regions(self.frame)
 
     def support(self, sight: Sight) -> dict[str, float]:
-        """How likely people are to use each known word of a sight, in this photo.
+        """Returns, for each known word, the probability that a caption of the crop holds it.
 
         A crop has lost its context and is easily mistaken, so the whole photo has a say.
         """
         if sight not in self._support:
-            found = self.parts.bound("mentions", "support")(sight)
+            found = self.parts.word_probabilities(sight)
             if sight is not self.whole:
                 overall = self.support(self.whole)
                 found = {word: (p * overall[word]) ** 0.5 for word, p in found.items()}
@@ -64,7 +63,10 @@ class Scene:
         return self._support[sight]
 
     def evidence(self, text: str, sight: Sight) -> float:
-        """The support of the text's weakest word. It is 1 unless the model is cautious."""
+        """Returns the lowest `support` of any word that the text presumes to be visible.
+
+        Without `settings.cautious`, no word is checked and it returns 1.
+        """
         if not self.settings.cautious:
             return 1.0
         support = self.support(sight)
@@ -75,13 +77,12 @@ class Scene:
         """The clearly visible things, clearest first, each with the sight that shows it best."""
         if not self.settings.cautious:
             return {}
-        has_precedent = self.parts.task("answers").has_precedent
         named: dict[frozenset[str] | str, tuple[str, Sight]] = {}
         seen = [(p, word, s) for s in self.sights for word, p in self.support(s).items()]
         for p, word, sight in sorted(seen, key=lambda found: -found[0]):
             if p < self.settings.thing_from:
                 break
-            if things.is_thing(word) or has_precedent(SHOWN, word):
+            if things.is_thing(word) or self.parts.has_precedent(SHOWN, word):
                 named.setdefault(terms(word) or word, (word, sight))
         return dict(named.values())
 
@@ -93,12 +94,13 @@ class Scene:
                 clearest = max(self.sights, key=lambda sight: self.support(sight)[thing])
                 verb = "are" if nouns.is_plural(thing.split()) else "is"
                 wanted += [(clearest, form.format(verb, thing)) for form in _ABOUT_A_THING]
-        written = self.parts.bound("questions", "write")(*zip(*wanted, strict=True), beams)
+        crops, openings = zip(*wanted, strict=True)
+        written = self.parts.write("questions", crops, openings, beams)
         found = {
             (sight, question): Asked(sight, question, likelihood)
             for (sight, _), questions in zip(wanted, written, strict=True)
             for question, likelihood in questions
-            if is_decent(question) and self.evidence(question, sight) >= self.settings.word_from
+            if allows_answer(question) and self.evidence(question, sight) >= self.settings.word_from
         }
         return list(found.values())
 
@@ -106,21 +108,16 @@ class Scene:
         if not questions:
             return []
         texts, sights = [a.question for a in questions], [a.sight for a in questions]
-        answer = self.parts.bound("answers", "probabilities")
+        answer = self.parts.answer_probabilities
         if self.settings.cautious:
             both = answer(texts * 2, [*sights, *[self.whole] * len(texts)])
             probabilities = (both[: len(texts)] + both[len(texts) :]) / 2
         else:
             probabilities = answer(texts, sights)
-        labels = self.parts.task("answers").labels
+        labels = self.parts.answer_labels()
 
         def best(row: np.ndarray) -> tuple[tuple[str, float], ...]:
             return tuple((labels[n], float(row[n])) for n in np.argsort(-row)[:_KEPT_ANSWERS])
 
         pairs = zip(questions, probabilities, strict=True)
         return [dataclasses.replace(asked, answers=best(row)) for asked, row in pairs]
-
-
-@functools.lru_cache(maxsize=4096)
-def is_decent(question: str, answer: str = "") -> bool:
-    return not is_sensitive(question, answer) and not is_offensive(f"{question} {answer}")

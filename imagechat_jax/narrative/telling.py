@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from imagechat_jax.data.annotations import things
 from imagechat_jax.narrative.claims import Aspect, Claim, statement, terms
-from imagechat_jax.narrative.scene import Asked, Scene, is_decent
+from imagechat_jax.narrative.scene import Asked, Scene
+from imagechat_jax.text.safety import allows_answer
 from imagechat_jax.text.caption_questions import SHOWN
 from imagechat_jax.text.statements import nouns
 from imagechat_jax.text.topics import presumed_words
@@ -53,11 +54,11 @@ def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
         claim = Claim(statement(asked.question, answer), asked.question, answer, asked.sight)
         if not _is_sound(scene, claim, belief):
             continue
-        merit = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.sight) + 1e-9)
-        merit += 0.3 * asked.likelihood + _APPEAL.get(claim.aspect, 0) - 2 * claim.is_polar
-        merit += 3 * bool(interest & terms(claim.text)) - 2 * _is_dull(claim)
-        if merit > best.get(claim.question, (-math.inf,))[0]:
-            best[claim.question] = merit, claim, belief
+        score = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.sight) + 1e-9)
+        score += 0.3 * asked.likelihood + _APPEAL.get(claim.aspect, 0) - 2 * claim.is_polar
+        score += 3 * bool(interest & terms(claim.text)) - 2 * _is_dull(claim)
+        if score > best.get(claim.question, (-math.inf,))[0]:
+            best[claim.question] = score, claim, belief
     return [found[1:] for found in sorted(best.values(), key=lambda found: -found[0])]
 
 
@@ -65,7 +66,7 @@ def _unmentioned(scene: Scene, told: Sequence[Claim]) -> Iterator[Claim]:
     """Names what the model clearly sees and no sentence has spoken of."""
     for thing, sight in scene.things.items():
         is_new = not any(terms(thing) & terms(claim.text) for claim in told)
-        if is_new and thing not in _VAGUE and terms(thing) and is_decent(_WHAT_ELSE, thing):
+        if is_new and thing not in _VAGUE and terms(thing) and allows_answer(_WHAT_ELSE, thing):
             yield Claim(statement(_WHAT_ELSE, thing), _WHAT_ELSE, thing, sight)
 
 
@@ -77,10 +78,10 @@ def beliefs(scene: Scene, asked: Asked) -> list[tuple[str, float]]:
     """
     if not scene.settings.cautious:
         return list(asked.answers)
-    task, is_colour = scene.parts.task("answers"), re.search(r"\bcolou?r", asked.question)
+    is_colour = re.search(r"\bcolou?r", asked.question)
 
     def belief(answer: str, p: float) -> float:
-        weighted = p if task.has_precedent(asked.question, answer) else p * _UNPRECEDENTED
+        weighted = p if scene.parts.has_precedent(asked.question, answer) else p * _UNPRECEDENTED
         if presumed_words(answer) and not is_colour:
             weighted *= ((scene.evidence(answer, asked.sight) + 0.02) / _USUAL_SUPPORT) ** 0.6
         return float(weighted / (weighted + 1 - p))
@@ -95,7 +96,7 @@ def _is_sound(scene: Scene, claim: Claim, belief: float) -> bool:
     is_alive = any(things.theme(thing) in ("people", "animals") for thing in claim.subject)
     if claim.answer in _POSTURES and not is_alive:
         return False
-    if not claim.text or not is_decent(claim.question, claim.answer):
+    if not claim.text or not allows_answer(claim.question, claim.answer):
         return False
     if settings.cautious and claim.aspect in _OF_THE_PHOTO and claim.sight is not scene.whole:
         return False
@@ -146,7 +147,10 @@ def _in_order(claims: Sequence[Claim], given: Sequence[Claim]) -> list[Claim]:
 
 
 def _with_pronouns(claims: Sequence[Claim], kept: int) -> list[Claim]:
-    """Asks "what is he holding?" of the man whom the last sentence named."""
+    """Replaces a subject by a pronoun where the sentence before has the same subject.
+
+    The first `kept` sentences are a person's own, and stay as they are.
+    """
     told = list(claims)
     for n in range(max(kept, 1), len(claims)):
         claim, words = claims[n], claims[n].lead.lower().split()

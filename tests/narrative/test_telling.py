@@ -1,45 +1,49 @@
 """Sentence selection, on a scene whose questions and answers are given."""
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from imagechat_jax import presets
 from imagechat_jax.narrative import telling
 from imagechat_jax.narrative.claims import Claim, statement
-from imagechat_jax.narrative.scene import Asked, Scene
+from imagechat_jax.narrative.scene import Scene
+from imagechat_jax.features.sights import Sight
 from imagechat_jax.text import caption_questions
 from imagechat_jax.text.topics import presumed_words
 
 
-class Scripted(Scene):
-    """Its parts write the given questions, answer them as given, and see all but `unseen`."""
+class ScriptedParts:
+    """They write the given questions, answer them as given, and see all words but `unseen`."""
 
     def __init__(self, script, unseen=()):
-        self.settings, self.interest = presets.load("narrative:best").narration, []
-        self.parts = self.whole = self.frame = self
-        self.sights, self.things, self._script = [self], {}, script
-        words = (
-            word
-            for question, answer, _ in script
-            for word in presumed_words(f"{question} {answer}")
-        )
-        self._support = {self: {word: 0.0 if word in unseen else 0.4 for word in words}}
+        self.settings = presets.load("narrative:best").narration
+        self.settings.thing_from = 0.5
+        self._script, self._unseen = script, unseen
 
-    def task(self, name):
-        return self
+    def regions(self, crop):
+        return [crop]
+
+    def word_probabilities(self, crop):
+        words = (word for row in self._script for word in presumed_words(f"{row[0]} {row[1]}"))
+        return {word: 0.0 if word in self._unseen else 0.4 for word in words}
+
+    def write(self, part, crops, openings, beams):
+        return [[(question, -3.0) for question, _, _ in self._script] for _ in crops]
+
+    def answer_labels(self):
+        return [answer for _, answer, _ in self._script]
+
+    def answer_probabilities(self, questions, crops):
+        return np.array([[p * (q == asked) for q, _, p in self._script] for asked in questions])
 
     def has_precedent(self, question, answer):
         return (question, answer) != ("What is the car doing?", "walking")
 
-    def bound(self, name, method):
-        return lambda sights, *_: [[(row[0], -3.0) for row in self._script] for _ in sights]
-
-    def answered(self, questions):
-        answers = {question: ((answer, p),) for question, answer, p in self._script}
-        return [Asked(self, a.question, a.likelihood, answers[a.question]) for a in questions]
-
 
 def told(script, **options):
-    return " ".join(claim.text for claim in telling.tell(Scripted(script, **options)))
+    scene = Scene(ScriptedParts(script, **options), Sight.of(Image.new("RGB", (8, 8))))
+    return " ".join(claim.text for claim in telling.tell(scene))
 
 
 def claim(pair):

@@ -1,0 +1,113 @@
+"""What a served model can do. It declares an ability by having that ability's method.
+
+`Task.serve` returns such an object. Commands, the page and the studies use it through these
+protocols alone. A photo is an upright RGB image, and texts have been checked for length.
+
+Example:
+  class Parrot:
+      def replies(self, photo, style, history):
+          return history[-1:] or ["Hello!"]
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from PIL.Image import Image
+
+from imagechat_jax.errors import UserError
+from imagechat_jax.narrative.profile import Choice, Profile
+from imagechat_jax.narrative.results import Answer, Box, Narrative, Question
+
+
+@runtime_checkable
+class Replies(Protocol):
+    """Serves `chat` and `Chatbot`. A `styles` attribute, if there is one, lists the styles."""
+
+    def replies(self, photo: Image | None, style: str, history: Sequence[str]) -> Iterable[str]:
+        """Returns or yields candidates for the next turn, best first. `style` may be empty."""
+
+
+@runtime_checkable
+class Resamples(Protocol):
+    """Gives `Chatbot` more to choose from, when no reply was both new and inoffensive."""
+
+    def resample(
+        self, photo: Image | None, style: str, history: Sequence[str], attempt: int
+    ) -> Iterable[str]:
+        """Returns other candidates for each `attempt`, which counts from 1."""
+
+
+@runtime_checkable
+class ScoresCandidates(Protocol):
+    """Lets a model be another's `--ranker`."""
+
+    def score_candidates(
+        self, photo: Image | None, style: str, history: Sequence[str], candidates: Sequence[str]
+    ) -> np.ndarray:
+        """Returns a score for each candidate as the next turn. Higher is better."""
+
+
+@runtime_checkable
+class Answers(Protocol):
+    """Serves `ask` and `Narrator.ask`."""
+
+    def answers(self, photo: Image, question: str) -> Iterable[Answer]:
+        """Returns brief answers, likeliest first."""
+
+
+@runtime_checkable
+class Asks(Protocol):
+    """Serves `narrate --interactive` and `Narrator.question`."""
+
+    def question(self, photo: Image) -> Question:
+        """Returns a question with several fair answers, to put to a person."""
+
+
+@runtime_checkable
+class Locates(Protocol):
+    """Serves `Narrator.locate`."""
+
+    def locate(self, photo: Image, words: str) -> Box:
+        """Returns the region that the words refer to."""
+
+
+@runtime_checkable
+class Narrates(Protocol):
+    """Serves `narrate` and `Narrator.narrate`."""
+
+    def narrate(self, photo: Image, chosen: tuple[str, str] | None) -> Narrative:
+        """Tells of the whole photo, or of the part that a question and its answer point to."""
+
+
+@runtime_checkable
+class FollowsProfile(Protocol):
+    """Serves `narrate --profile` and `Narrator.remember`."""
+
+    def remember(self, photo: Image, question: str, answer: str) -> Choice:
+        """Returns what a profile keeps of a person's answer."""
+
+    def narrate_for(self, photo: Image, profile: Profile) -> Narrative:
+        """Tells of the part of the photo that the profile's owner would pick."""
+
+
+_VERBS: dict[type, str] = {
+    Replies: "chat",
+    ScoresCandidates: "rank replies",
+    Answers: "answer questions",
+    Asks: "ask questions",
+    Locates: "locate things",
+    Narrates: "narrate",
+    FollowsProfile: "follow a profile",
+}
+
+
+def require(served: Any, ability: type, name: str) -> Any:
+    """Returns the served model if it has the ability. The refusal says what it can do."""
+    if not isinstance(served, ability):
+        can = ", ".join(verb for kind, verb in _VERBS.items() if isinstance(served, kind))
+        raise UserError(
+            f"{name} cannot {_VERBS[ability]}. It can {can or 'only be evaluated'}. "
+            "Give another model."
+        )
+    return served
