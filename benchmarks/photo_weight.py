@@ -9,11 +9,11 @@ import sys
 
 import numpy as np
 
+from imagechat_jax.core.sections import SIGLIP
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.features import backbones, sentences
-from imagechat_jax.features.photos import extract
-from imagechat_jax.presets.common import SIGLIP
-from imagechat_jax.tasks import photo_text
+from imagechat_jax.pretrained import backbones, sentences
+from imagechat_jax.pretrained.extraction import extract
+from imagechat_jax.systems.retrieval import photo_text
 
 PHOTOS = 300
 

@@ -12,7 +12,7 @@ import sys
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
-from imagechat_jax import network
+from imagechat_jax.core import network
 from imagechat_jax.web import server
 from imagechat_jax.web.service import SAMPLE_PHOTO, Service
 

@@ -20,7 +20,7 @@ import sys
 import table21
 
 from imagechat_jax.errors import StatementError, UserError
-from imagechat_jax.text.statements import to_statement
+from imagechat_jax.systems.narrative.statements import to_statement
 
 SYSTEMS = {"imagechat_jax": to_statement, "table21": table21.to_statement}
 LABELS = ("grammatical", "faithful")

@@ -5,8 +5,8 @@ the comparison is between the rules alone.
 """
 
 from imagechat_jax.errors import StatementError
-from imagechat_jax.text.statements import gaps, subjects, tokens, vocabulary
-from imagechat_jax.text.statements.tokens import Words
+from imagechat_jax.systems.narrative.statements import gaps, subjects, tokens, vocabulary
+from imagechat_jax.systems.narrative.statements.tokens import Words
 
 
 def to_statement(question: str, answer: str) -> str:

@@ -23,7 +23,7 @@ import numpy as np
 import requests
 from PIL import Image
 
-from imagechat_jax import network
+from imagechat_jax.core import network
 from imagechat_jax.web import server
 from imagechat_jax.web.service import SAMPLE_PHOTO, Service
 

@@ -5,15 +5,14 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from imagechat_jax import outputs, presets
+from imagechat_jax.core import configs, manifest, outputs
+from imagechat_jax.core.storage import PathLike, writing
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import stored
-from imagechat_jax.storage import PathLike, writing
 
 
 def load_config(name: str) -> ConfigDict:
     """Returns a bundled config or a file's, such as "retrieval:small", ready to be changed."""
-    return presets.load(name)
+    return configs.load(name)
 
 
 @writing()
@@ -26,12 +25,12 @@ def train(
     an index of its training replies, so that it can chat at once. Other files with the names
     that a run writes are refused, or with `overwrite` replaced.
     """
-    from imagechat_jax import sharding
-    from imagechat_jax.chat import indexing
+    from imagechat_jax.core import sharding
+    from imagechat_jax.systems.retrieval import indexing
     from imagechat_jax.training import run, workdirs
 
     config = load_config(config) if isinstance(config, str) else config
-    checked = presets.resolved(config)  # Nothing is deleted for a config that cannot run.
+    checked = configs.resolved(config)  # Nothing is deleted for a config that cannot run.
     sharding.on_lead(lambda: workdirs.make_room(checked, workdir, overwrite))
     result = run.train(config, workdir)
     if config.get("index_replies"):
@@ -63,12 +62,12 @@ def evaluate(
     `decoding` and `narration` replace fields of those sections of the model's config.
     `predictions` replaces only earlier predictions, unless `overwrite` is set.
     """
-    from imagechat_jax import sharding
-    from imagechat_jax.chat import indexing
-    from imagechat_jax.narrative import evaluation as narrative
-    from imagechat_jax.tasks.base import Request
+    from imagechat_jax.core import sharding
+    from imagechat_jax.systems.narrative import evaluation as narrative
+    from imagechat_jax.systems.retrieval import indexing
     from imagechat_jax.training import evaluation
     from imagechat_jax.training.model_folder import ModelFolder
+    from imagechat_jax.training.task import Request
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
@@ -131,7 +130,7 @@ def index(
     Returns:
       The count of `replies`, the `model`, and as `earlier` the number of any replaced index.
     """
-    from imagechat_jax.chat import indexing
+    from imagechat_jax.systems.retrieval import indexing
 
     change = indexing.Change(replies, add, subjects, style_bonus, restore)
     return indexing.index(model or "starter:retrieval", change, output, overwrite)
@@ -139,5 +138,5 @@ def index(
 
 def _files_of(model: PathLike) -> list[PathLike]:
     """Returns a model's folder, and the data and encoders that its config names."""
-    path = stored.model_path(model)
-    return [path, *outputs.named_in(stored.read_manifest(path)["config"])]
+    path = manifest.model_path(model)
+    return [path, *outputs.named_in(manifest.read_manifest(path)["config"])]

@@ -11,9 +11,9 @@ import shutil
 from pathlib import Path
 
 import imagechat_jax
-from imagechat_jax.chat.index import Index
-from imagechat_jax.presets.common import changed
-from imagechat_jax.presets.stored import STARTERS
+from imagechat_jax.core.manifest import STARTERS
+from imagechat_jax.core.sections import changed
+from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.training.model_folder import ModelFolder, save_part
 
 STYLE_BONUS = 4.0  # Set by reading replies about COCO's valid photos.

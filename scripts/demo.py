@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import imagechat_jax
+from imagechat_jax.core.manifest import STARTERS
 from imagechat_jax.data import synthetic
-from imagechat_jax.presets.stored import STARTERS
 
 
 def talk(bot: imagechat_jax.Chatbot, photo: Path, styles: list[str]) -> None:

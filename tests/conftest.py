@@ -85,10 +85,10 @@ def _trained(name, shared):
 @pytest.fixture(scope="session")
 def smoke():
     """Returns a smoke config, with changes given by dotted name."""
-    from imagechat_jax import presets
-    from imagechat_jax.presets.common import changed
+    from imagechat_jax.core import configs
+    from imagechat_jax.core.sections import changed
 
-    return lambda name, changes=(): changed(presets.load(f"{name}:smoke"), dict(changes))
+    return lambda name, changes=(): changed(configs.load(f"{name}:smoke"), dict(changes))
 
 
 @pytest.fixture(scope="session")
@@ -97,11 +97,11 @@ def untrained(smoke):
     import jax
     import numpy as np
 
-    from imagechat_jax import tasks
+    from imagechat_jax import registry
 
     def make(name, changes=()):
         config, random = smoke(name, changes), np.random.RandomState(0)
-        task = tasks.task_class(config.task).prepare(config, None)
+        task = registry.lookup("task", config.task).prepare(config, None)
 
         def draw(path, leaf):
             mean = path[-1].key in ("scale", "var")

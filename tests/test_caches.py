@@ -7,12 +7,13 @@ import time
 import numpy as np
 import pytest
 
-from imagechat_jax import api, caches, storage
+from imagechat_jax import api
+from imagechat_jax.core import caches, storage
+from imagechat_jax.core.caches import RowStore, agreed_array
 from imagechat_jax.data import corpus, synthetic
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.features.store import RowStore, agreed_array
 
 ROWS = np.arange(4000, dtype=np.float32).reshape(4, -1)
 

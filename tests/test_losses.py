@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from imagechat_jax import losses
+from imagechat_jax.nn import losses
 
 in_batch = jax.jit(jax.value_and_grad(losses.in_batch_loss, argnums=(0, 1), has_aux=True))
 CONTEXTS, REPLIES = np.random.RandomState(0).randn(2, 9, 4).astype(np.float32)

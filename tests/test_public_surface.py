@@ -13,7 +13,7 @@ from flax import traverse_util
 
 import imagechat_jax
 from imagechat_jax.cli import main
-from imagechat_jax.narrative import results
+from imagechat_jax.conversation import results
 from imagechat_jax.web import api
 
 PRESETS = {

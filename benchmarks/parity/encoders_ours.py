@@ -3,7 +3,7 @@
 import json
 
 from imagechat_jax.data.photos import open_photo
-from imagechat_jax.features import backbones, sentences
+from imagechat_jax.pretrained import backbones, sentences
 
 
 def compare(folder, photo):

@@ -7,7 +7,7 @@ import numpy as np
 from command import imagechat
 
 from imagechat_jax.cli import main
-from imagechat_jax.features import image_modes
+from imagechat_jax.pretrained import image_modes
 
 CAUSES = {
     "code": "run their code",

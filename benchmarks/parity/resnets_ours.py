@@ -6,9 +6,8 @@ import numpy as np
 from command import imagechat
 
 from imagechat_jax.data.photos import open_photo
-from imagechat_jax.features import backbones
-from imagechat_jax.features.image_modes import MODES
-from imagechat_jax.models import resnet
+from imagechat_jax.pretrained import backbones, resnet
+from imagechat_jax.pretrained.image_modes import MODES
 
 
 def prepare(folder):

@@ -9,7 +9,7 @@ from command import imagechat
 from PIL import Image
 
 from imagechat_jax.data import synthetic
-from imagechat_jax.features import image_modes
+from imagechat_jax.pretrained import image_modes
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
 

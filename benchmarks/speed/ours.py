@@ -12,14 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 import timing
 
-from imagechat_jax import presets, sharding, storage, tasks
-from imagechat_jax.chat.index import Index
+from imagechat_jax import registry
+from imagechat_jax.core import configs, sharding, storage
+from imagechat_jax.core.sections import changed
+from imagechat_jax.data.examples import Plan, batches
 from imagechat_jax.data.replies import Candidate
-from imagechat_jax.features import backbones, photos
-from imagechat_jax.presets.common import changed
-from imagechat_jax.tasks.dialogue import Photos, Turns
+from imagechat_jax.pretrained import backbones, extraction
+from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.training import step as steps
-from imagechat_jax.training.batches import Plan, batches
+from imagechat_jax.training.dialogue_task import Photos, Turns
 
 PHOTO_WIDTH = 2048
 BEAM_CONTEXTS, BEAM_STEPS = 32, 20
@@ -56,9 +57,9 @@ def matrix(size, dtype):
 def paper_task(name, source, dtype="float32"):
     """Returns a task that takes photo features, but has no backbone to make them."""
     changes = {"data.source": str(source), "train.dtype": dtype, "inputs.photo": False}
-    config = changed(presets.load(f"{name}:paper"), changes)
-    assets = tasks.task_class(name).prepare(config, None).assets
-    return tasks.task_class(name)(config, {**assets, "trained_on_photos": True})
+    config = changed(configs.load(f"{name}:paper"), changes)
+    assets = registry.lookup("task", name).prepare(config, None).assets
+    return registry.lookup("task", name)(config, {**assets, "trained_on_photos": True})
 
 
 def training_turns(task):
@@ -177,7 +178,7 @@ def resnet(arguments, repeats):
             tempfile.TemporaryDirectory() as empty,
             mock.patch.dict(os.environ, {storage.CACHE_VARIABLE: empty}),
         ):
-            found.append(np.array(photos.extract(backbone, paths).arrays["pooled"]))
+            found.append(np.array(extraction.extract(backbone, paths).arrays["pooled"]))
 
     job = {"name": RESNET, "paths": list(map(str, paths))}
     return Work(work, len(paths), len(paths) * flops.RESNET_50, job, found)

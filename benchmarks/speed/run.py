@@ -24,7 +24,7 @@ import ours
 import report
 import timing
 
-from imagechat_jax import allocator
+from imagechat_jax.core import allocator
 from imagechat_jax.errors import UserError
 
 # Timed calls after the warm-up. ParlAI's retrieval step is by far the longest.

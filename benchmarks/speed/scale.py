@@ -24,10 +24,13 @@ import numpy as np
 import ours
 import report
 
-from imagechat_jax import allocator, sharding, storage
-from imagechat_jax.data import builders, candidates  # noqa: F401  Loading TFDS is not the work.
-from imagechat_jax.tasks.dialogue import Photos, Turns
-from imagechat_jax.training.batches import Plan, batches
+from imagechat_jax.core import allocator, sharding, storage
+from imagechat_jax.data import (
+    candidates,
+    records,  # noqa: F401  Loading TFDS is not the work.
+)
+from imagechat_jax.data.examples import Plan, batches
+from imagechat_jax.training.dialogue_task import Photos, Turns
 
 MAX_GROWTH = 12  # Of the preparation time, for ten times the data.
 MAX_GIGABYTES = 4

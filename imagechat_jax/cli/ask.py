@@ -19,7 +19,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     (photo,) = common.positional(arguments, "PHOTO")
     question = common.required(values, "question")
-    from imagechat_jax.narrative.narrator import Narrator
+    from imagechat_jax.conversation.narrator import Narrator
 
     found = Narrator(values.model).ask(photo, question)
     return common.Output(dataclasses.asdict(found), f"{found.answer} ({found.probability:.0%})")

@@ -32,7 +32,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
-    from imagechat_jax.chat.chatbot import Chatbot
+    from imagechat_jax.conversation.chatbot import Chatbot
 
     (photo,) = common.positional(arguments, "PHOTO")
     bot = Chatbot(

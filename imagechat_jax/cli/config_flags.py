@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
-from imagechat_jax import presets
+from imagechat_jax.core import configs
 from imagechat_jax.errors import UserError
 
 _HELP = (
@@ -24,7 +24,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     early(list(argv), known_only=True)
     if not spec.value or {"-h", "--help"} & set(argv):
         return
-    config = presets.load(spec.value)
+    config = configs.load(spec.value)
     known = _field_names(config)
     for argument in argv:
         if re.match(r"--config\.(\w+\.)?task\b", argument):

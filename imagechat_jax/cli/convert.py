@@ -38,7 +38,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
-    from imagechat_jax.conversion.convert import convert  # It imports JAX, and --help need not.
+    from imagechat_jax.parlai.convert import convert  # It imports JAX, and --help need not.
 
     source, output = common.positional(arguments, "SOURCE", "FOLDER")
     options = {name: values[name].value for name in _FLAGS}

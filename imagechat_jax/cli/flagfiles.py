@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
 
 

@@ -45,7 +45,7 @@ def on_all_hosts(run: Run) -> Run:
         options = _options(values)
         import jax
 
-        from imagechat_jax import allocator, sharding
+        from imagechat_jax.core import allocator, sharding
 
         if not values.distributed:
             allocator.reuse_freed_memory()

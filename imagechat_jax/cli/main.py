@@ -12,8 +12,9 @@ from typing import NoReturn
 
 from absl import flags
 
-from imagechat_jax import __version__, storage
+from imagechat_jax import __version__
 from imagechat_jax.cli import flagfiles
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
 
 COMMANDS = {

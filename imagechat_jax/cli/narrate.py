@@ -11,12 +11,11 @@ from pathlib import Path
 
 from absl import flags
 
-from imagechat_jax import outputs, storage
 from imagechat_jax.cli import common
+from imagechat_jax.conversation.profile import Profile
+from imagechat_jax.conversation.results import Question
+from imagechat_jax.core import manifest, outputs, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.narrative.profile import Profile
-from imagechat_jax.narrative.results import Question
-from imagechat_jax.presets import stored
 
 _FIGURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _TEXT_FLAGS = {
@@ -49,8 +48,8 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         outputs.check_file(values.profile, "profile", [photo])
     profile = Profile.load(values.profile) if is_stored else Profile()
 
-    from imagechat_jax.narrative.figure import draw
-    from imagechat_jax.narrative.narrator import Narrator
+    from imagechat_jax.conversation.figure import draw
+    from imagechat_jax.conversation.narrator import Narrator
 
     narrator = Narrator(values.model, baseline=values.baseline)
     if values.interactive:
@@ -69,7 +68,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
 def _figure_path(values: flags.FlagValues, photo: str) -> Path:
     if Path(values.figure).suffix.lower() not in _FIGURES:
         raise UserError(f"--figure is {values.figure}. Name a file that ends in .png or .jpg.")
-    inputs = [photo, values.profile, stored.model_path(values.model or "starter:narrative")]
+    inputs = [photo, values.profile, manifest.model_path(values.model or "starter:narrative")]
     return outputs.check_file(values.figure, "narrative figure", inputs, values.overwrite)
 
 

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from imagechat_jax import network
 from imagechat_jax.cli import common
+from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
 
 _log = logging.getLogger(__name__)

@@ -13,10 +13,9 @@ from typing import Any
 
 from absl import flags
 
-from imagechat_jax import outputs, storage
 from imagechat_jax.cli import common, study_tables
+from imagechat_jax.core import manifest, outputs, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import stored
 from imagechat_jax.studies import creation, export, report
 from imagechat_jax.studies.kinds import KINDS
 from imagechat_jax.studies.plan import Plan
@@ -71,7 +70,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         for name in names:
             if values[name].present and name not in _ACTIONS[action][1]:
                 raise UserError(f"--{name} belongs to `study {other}`. Leave it out.")
-    stored.local_path(path)  # Refuses a URL.
+    manifest.local_path(path)  # Refuses a URL.
     return _ACTIONS[action][0](storage.user_path(path), values)
 
 
@@ -108,7 +107,7 @@ def _report(path: Path, values: flags.FlagValues) -> common.Output:
 
 
 def _export(path: Path, values: flags.FlagValues) -> common.Output:
-    folder = stored.local_path(common.required(values, "output"))
+    folder = manifest.local_path(common.required(values, "output"))
     result = export.export(Study(path), folder, values.automated, values.overwrite)
     return common.Output(result, f"Wrote to {folder}: {', '.join(result['files'])}")
 

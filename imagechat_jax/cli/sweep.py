@@ -11,8 +11,8 @@ from typing import Any
 
 from absl import flags
 
-from imagechat_jax import sharding
 from imagechat_jax.cli import common, config_flags, host_flags
+from imagechat_jax.core import sharding
 from imagechat_jax.errors import UserError
 from imagechat_jax.sweeps import plan, runner, tables
 from imagechat_jax.sweeps.workdir import Workdir

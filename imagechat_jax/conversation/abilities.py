@@ -15,9 +15,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from PIL.Image import Image
 
+from imagechat_jax.conversation.profile import Choice, Profile
+from imagechat_jax.conversation.results import Answer, Box, Narrative, Question
 from imagechat_jax.errors import UserError
-from imagechat_jax.narrative.profile import Choice, Profile
-from imagechat_jax.narrative.results import Answer, Box, Narrative, Question
 
 
 @runtime_checkable

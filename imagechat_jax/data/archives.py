@@ -8,11 +8,11 @@ import tempfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from imagechat_jax import outputs, storage
+from imagechat_jax.core import outputs, storage
+from imagechat_jax.core.folders import Folder
 from imagechat_jax.data.fetching import Fetcher, FetchError
-from imagechat_jax.data.photo_folders import stays_inside
+from imagechat_jax.data.photo_files import stays_inside
 from imagechat_jax.errors import UserError
-from imagechat_jax.folders import Folder
 
 _REMEDY = "Nothing was unpacked. Delete it and use another source."
 

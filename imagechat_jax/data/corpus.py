@@ -1,17 +1,37 @@
 """One split's dialogues as cached arrays, with a row for each turn to be predicted."""
 
 import dataclasses
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from imagechat_jax import caches, storage
+from imagechat_jax.core import caches, storage
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
-from imagechat_jax.data.ragged import Ragged
 from imagechat_jax.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ragged:
+    values: np.ndarray  # int32
+    spans: np.ndarray  # [N, 2]: where each row starts and stops in `values`.
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]]) -> Self:
+        ends = np.cumsum([0, *map(len, rows)])
+        values = np.fromiter(itertools.chain.from_iterable(rows), np.int32, ends[-1])
+        return cls(values, np.column_stack([ends[:-1], ends[1:]]))
+
+    def row(self, number: int) -> np.ndarray:
+        return self.values[slice(*self.spans[number])]
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        """Selects rows as NumPy does, and shares the values."""
+        return dataclasses.replace(self, spans=self.spans[rows])
+
 
 _KEY_VERSION = 1  # Runs store the key, and resume only under the same one.
 _LAYOUT = 2  # Of the cached files.

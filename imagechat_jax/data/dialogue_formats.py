@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax.data import photo_folders, text_files
+from imagechat_jax.data import photo_files, text_files
 from imagechat_jax.data.csv_records import identifier, read_csv_records
-from imagechat_jax.data.json_records import read_json_records
 from imagechat_jax.data.loose_values import cell_items, with_plain_keys
 from imagechat_jax.data.problems import Problem, RecordError, Report
+from imagechat_jax.data.text_files import read_json_records
 
 MAX_TEXT_CHARACTERS = 10_000
 MAX_NAME_CHARACTERS = 1_000
@@ -128,7 +128,7 @@ class _Fields:
             return ""
         value = str(value) if type(value) is int else value
         name = self._string(value, "The photo's name", MAX_NAME_CHARACTERS).replace("\\", "/")
-        if name and not photo_folders.stays_inside(name):
+        if name and not photo_files.stays_inside(name):
             self.wrong("The photo's path", name, "a path within the data or photo folder")
         return name
 

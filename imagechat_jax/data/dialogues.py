@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from imagechat_jax import storage
-from imagechat_jax.data import photo_folders, records, style_lists, synthetic, text_files
+from imagechat_jax.core import storage
+from imagechat_jax.data import photo_files, records, style_lists, synthetic, text_files
 from imagechat_jax.data.dialogue_formats import Dialogue, format_name, parse_file
 from imagechat_jax.data.problems import Report, checked, refuse
 from imagechat_jax.data.source_files import digest, existing_folder
@@ -116,9 +116,9 @@ class DialogueFolder:
 
     def find_photos(self, photos: Sequence[str], split: str = "") -> list[Path | None]:
         """Returns each photo's file, or None. A split never reads another split's folder."""
-        own = photo_folders.of_split(self._photo_folders, split)
+        own = photo_files.of_split(self._photo_folders, split)
         folders = [*own, *self._photo_folders] if split else [*self._photo_folders, *own]
-        return photo_folders.find_photos(photos, folders)
+        return photo_files.find_photos(photos, folders)
 
 
 def _to_record(dialogue: Dialogue) -> records.Record:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import outputs, progress, storage
+from imagechat_jax.core import manifest, outputs, progress, storage
+from imagechat_jax.core.folders import Folder
 from imagechat_jax.data import archives, yfcc
 from imagechat_jax.data.dialogue_formats import format_name
 from imagechat_jax.data.dialogues import SPLITS, DialogueFolder, read_dialogue_file
 from imagechat_jax.errors import UserError
-from imagechat_jax.folders import Folder
-from imagechat_jax.presets import stored
 
 # Each data set's address and SHA-256 checksum, as ParlAI gives them.
 ARCHIVES = {
@@ -60,10 +59,10 @@ def download(
             f"{yfcc.TERMS}\nThen confirm with --accept_terms (in Python, accept_terms=True), or "
             "fetch the text alone with --max_photos=0."
         )
-    folder = stored.local_path(folder)
+    folder = manifest.local_path(folder)
     if not outputs.has_format(folder / "dead_photos.json", "imagechat_jax.dead_photos"):
         outputs.make_room(Folder(folder), ["dead_photos.json"], overwrite=overwrite)
-    photo_folder = stored.local_path(images) if images else folder / "yfcc_images"
+    photo_folder = manifest.local_path(images) if images else folder / "yfcc_images"
     photo_folder.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     _fetch_text(name, folder, archive_url, overwrite)

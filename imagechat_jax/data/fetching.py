@@ -7,7 +7,7 @@ from typing import BinaryIO
 import requests
 import urllib3
 
-from imagechat_jax import progress
+from imagechat_jax.core import progress
 
 RETRY = urllib3.Retry(
     total=4,

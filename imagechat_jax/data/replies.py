@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.data import text_files
 from imagechat_jax.data.csv_records import has_header, read_csv_records
 from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS

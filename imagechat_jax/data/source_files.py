@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
 
 

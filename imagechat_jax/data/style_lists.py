@@ -7,8 +7,8 @@ from pathlib import Path
 
 from imagechat_jax.data import text_files
 from imagechat_jax.data.dialogue_formats import MAX_NAME_CHARACTERS
-from imagechat_jax.data.json_records import read_json_records
 from imagechat_jax.data.problems import Problem, Report
+from imagechat_jax.data.text_files import read_json_records
 
 FILES = ("personalities.json", "personalities.txt")
 

@@ -9,7 +9,7 @@ import json
 import random
 from pathlib import Path
 
-from imagechat_jax import caches, storage
+from imagechat_jax.core import caches, storage
 from imagechat_jax.data import scenes
 
 _SIZES = {"train": 240, "valid": 40, "test": 40}

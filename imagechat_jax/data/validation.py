@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import progress
-from imagechat_jax.data import photo_contents
+from imagechat_jax.core import progress
+from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.annotations.validation import NAMING, survey
 from imagechat_jax.data.dialogue_formats import Dialogue, parse_file
@@ -63,7 +63,7 @@ def _survey_dialogues(
         if decode_photos:
             problems += _damaged(files)
         if split != "train" and "train" in photos:
-            shared = photo_contents.repeated(photos[split], photos["train"])
+            shared = photo_files.repeated(photos[split], photos["train"])
             problems += _seen_in_training(path, [tally.photos[name] for name in shared])
         splits[split] = {"file": str(path), **tally.summary(len(files))}
     return splits

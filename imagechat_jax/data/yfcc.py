@@ -9,7 +9,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Literal
 
-from imagechat_jax import progress, storage
+from imagechat_jax.core import progress, storage
 from imagechat_jax.data.fetching import Fetcher, FetchError
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError

@@ -13,8 +13,7 @@ import numpy as np
 from flax import traverse_util
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.models import hub
-from imagechat_jax.pretrained import llama, smolvlm
+from imagechat_jax.pretrained import hub, llama, smolvlm
 
 Path = tuple[str, ...]
 

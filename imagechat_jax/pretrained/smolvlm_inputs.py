@@ -12,8 +12,7 @@ import tokenizers
 from PIL import Image
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.models import hub
-from imagechat_jax.pretrained import smolvlm
+from imagechat_jax.pretrained import hub, smolvlm
 
 Grid = tuple[int, int]  # Rows and columns of tiles, beside the tile of the whole photo.
 WHOLE: Grid = (0, 0)

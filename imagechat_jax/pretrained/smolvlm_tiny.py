@@ -7,9 +7,8 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
-from imagechat_jax import caches, storage
-from imagechat_jax.models import hub
-from imagechat_jax.pretrained import smolvlm_files
+from imagechat_jax.core import caches, storage
+from imagechat_jax.pretrained import hub, smolvlm_files
 from imagechat_jax.pretrained import smolvlm_inputs as inputs
 
 # Byte-level BPE writes a space as Ġ and a newline as Ċ.

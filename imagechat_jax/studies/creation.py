@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import __version__, caches, outputs, progress, storage
+from imagechat_jax import __version__
+from imagechat_jax.core import caches, outputs, progress, storage
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError, UserError
 from imagechat_jax.studies import kinds, store, systems

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import outputs, storage
-from imagechat_jax.data.photo_folders import stays_inside
+from imagechat_jax.core import outputs, storage
+from imagechat_jax.data.photo_files import stays_inside
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import kinds, responses, training_files
 from imagechat_jax.studies.store import Study

@@ -8,8 +8,8 @@ from typing import Any
 from imagechat_jax.data import text_files
 from imagechat_jax.data.annotations import fields
 from imagechat_jax.data.csv_records import read_csv_records
-from imagechat_jax.data.json_records import read_json_records
 from imagechat_jax.data.problems import RecordError, refuse
+from imagechat_jax.data.text_files import read_json_records
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.sources import Source
 from imagechat_jax.text.styles import short_name

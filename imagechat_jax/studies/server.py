@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Annotated, Any
 
-from imagechat_jax import network
+from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
-from imagechat_jax.studies.desk import Desk, UnknownRater
+from imagechat_jax.studies.assignment import Desk, UnknownRater
 from imagechat_jax.studies.store import StoreError, Study
 
 try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from imagechat_jax.data import photo_folders
+from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations import fields
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.annotations.sources import FORMATS
@@ -92,7 +92,7 @@ def _photos_below(folder: Path) -> dict[str, Path | None]:
         for name, path in found.items()
         if path.suffix.lower() in extensions
         and "/." not in f"/{name}"
-        and photo_folders.stays_inside(name)
+        and photo_files.stays_inside(name)
     }
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
 
 _FORMAT = "imagechat study"

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from imagechat_jax import storage
+from imagechat_jax.core import manifest, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import stored
 from imagechat_jax.studies.layouts import REFERENCE
 from imagechat_jax.studies.plan import Plan
 from imagechat_jax.studies.predictions import Lacking, StoredNarratives, StoredReplies
@@ -19,7 +18,7 @@ _T = TypeVar("_T")
 
 class ModelReplies:
     def __init__(self, model: Path, source: Source) -> None:
-        from imagechat_jax.chat.chatbot import Chatbot  # Files alone need no JAX.
+        from imagechat_jax.conversation.chatbot import Chatbot  # Files alone need no JAX.
 
         self._chatbot, self._source = Chatbot(model), source
 
@@ -36,7 +35,7 @@ class ModelReplies:
 
 class ModelNarratives:
     def __init__(self, model: Path, source: Source, baseline: str | None = None) -> None:
-        from imagechat_jax.narrative.narrator import Narrator
+        from imagechat_jax.conversation.narrator import Narrator
 
         self._source, self._ignores_choice = source, baseline == "no_choice"
         self._narrator = Narrator(model, baseline=None if self._ignores_choice else baseline)
@@ -53,7 +52,7 @@ class ModelNarratives:
     def narrative(
         self, photo: str, question: str = "", answer: str = "", new_photo: str = ""
     ) -> str:
-        from imagechat_jax.narrative.profile import Profile
+        from imagechat_jax.conversation.profile import Profile
 
         path = self._source.paths[photo]
         if self._ignores_choice or not answer:
@@ -83,7 +82,7 @@ def named(given: str) -> tuple[str, Path]:
     if not equals or Path(given).exists():
         name, path = "", given
     if storage.is_url(path):
-        return name.strip() or Path(path).name, stored.model_path(path)
+        return name.strip() or Path(path).name, manifest.model_path(path)
     place = storage.user_path(path)
     return name.strip() or (place.stem if place.is_file() else place.absolute().name), place
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.studies.responses import Response, grouped
 
 Writer = Callable[[Path, str, Sequence[Response]], None]

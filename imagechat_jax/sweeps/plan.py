@@ -10,10 +10,9 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from imagechat_jax import presets, storage
+from imagechat_jax.core import checks, configs, migration, storage
+from imagechat_jax.core.sections import changed
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import checks, migration
-from imagechat_jax.presets.common import changed
 from imagechat_jax.sweeps import rows as sweep_rows
 from imagechat_jax.sweeps.rows import SweepRow
 
@@ -117,7 +116,7 @@ def _fields(config: ConfigDict) -> dict[str, Any]:
 
 def _flags(spec: str, config: ConfigDict) -> Mapping[str, Any]:
     """Returns the fields that the command line changed, which the tables then disclose."""
-    written = _fields(presets.load(spec))
+    written = _fields(configs.load(spec))
     return {name: value for name, value in _fields(config).items() if value != written[name]}
 
 

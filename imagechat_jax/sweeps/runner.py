@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from imagechat_jax import api, presets, sharding
+from imagechat_jax import api
+from imagechat_jax.core import configs, sharding
 from imagechat_jax.errors import DiskError, UserError
 from imagechat_jax.sweeps.plan import Plan, Run
 from imagechat_jax.sweeps.workdir import Workdir
@@ -33,7 +34,7 @@ def run_all(
         raise UserError(f"There is no run {index}. Give an index from 0 to {last}.")
     chosen = {number: run for number, run in enumerate(plan.runs) if index in (None, number)}
     for run in chosen.values():
-        presets.resolved(run.config)  # A plan can be listed without data, and not run.
+        configs.resolved(run.config)  # A plan can be listed without data, and not run.
     sharding.on_lead(partial(workdir.save_layout, plan.layout))
     failed = []
     for number, run in chosen.items():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from imagechat_jax import folders, outputs, storage
+from imagechat_jax.core import folders, outputs, storage
 from imagechat_jax.errors import UserError
 
 _FORMAT, _VERSION = "imagechat sweep", 1

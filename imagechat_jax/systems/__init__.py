@@ -2,4 +2,4 @@
 
 from imagechat_jax.registry import register
 
-register("encoder", "toy")("imagechat_jax.features.photo_encoders:Toy")
+register("encoder", "toy")("imagechat_jax.pretrained.photo_encoders:Toy")

@@ -13,9 +13,9 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from imagechat_jax import sharding, storage
+from imagechat_jax.core import sharding, storage
+from imagechat_jax.core.folders import Folder
 from imagechat_jax.errors import UserError
-from imagechat_jax.folders import Folder
 
 _FORMAT, _VERSION = "imagechat checkpoint", 1
 _ARRAYS, _RECORD = "default", "checkpoint.json"

@@ -9,14 +9,13 @@ from flax import traverse_util
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from imagechat_jax import presets, progress, sharding
+from imagechat_jax.core import checks, configs, progress, sharding
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import checks
-from imagechat_jax.tasks.base import Task, Variables
-from imagechat_jax.tasks.dialogue import DialogueTask
-from imagechat_jax.tasks.generative import BEAMS_AT_ONCE, Generative
-from imagechat_jax.tasks.narrative.describing import Describing
+from imagechat_jax.systems.generative.task import BEAMS_AT_ONCE, Generative
+from imagechat_jax.systems.narrative.tasks.captions import Describing
 from imagechat_jax.training import stand_ins, step, topologies
+from imagechat_jax.training.dialogue_task import DialogueTask
+from imagechat_jax.training.task import Task, Variables
 
 
 def report(config: ConfigDict, topology: str, words: int) -> dict[str, Any]:
@@ -24,7 +23,7 @@ def report(config: ConfigDict, topology: str, words: int) -> dict[str, Any]:
     checks.check(config)
     mesh = sharding.make_mesh(topologies.devices(topology))
     programs = {}
-    for part, part_config in progress.bar("Compiling", presets.parts(config).items(), unit="part"):
+    for part, part_config in progress.bar("Compiling", configs.parts(config).items(), unit="part"):
         for kind, lowered in _lowered(stand_ins.task(part_config, words), mesh):
             name = f"{part} {kind}"
             programs[name] = _needs(_compiled(lowered, name, topology), mesh)

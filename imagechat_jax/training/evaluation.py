@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from imagechat_jax.data import photo_contents
+from imagechat_jax.data import photo_files
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.tasks.base import Request, Scores, Trained
+from imagechat_jax.training.task import Request, Scores, Trained
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def trained_on(parts: Sequence[Trained], names: Sequence[str], contents: Sequenc
     """Counts the photos that any of the parts trained on, and warns if there are some."""
     known = [part.photo_digests for part in parts if part.photo_digests is not None]
     marks = np.concatenate([np.zeros(0, np.uint64), *known])
-    if seen := int(photo_contents.is_marked(names, contents, marks).sum()):
+    if seen := int(photo_files.is_marked(names, contents, marks).sum()):
         told = "The model trained on %s of these %s photos, so its scores are too good."
         _log.warning(told, f"{seen:,}", f"{len(names):,}")
     return seen

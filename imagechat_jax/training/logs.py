@@ -10,8 +10,8 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
-from imagechat_jax import sharding, storage
-from imagechat_jax.folders import Folder
+from imagechat_jax.core import sharding, storage
+from imagechat_jax.core.folders import Folder
 
 _LINES = "metrics.jsonl"
 

@@ -13,17 +13,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from imagechat_jax import sharding
+from imagechat_jax.core import sharding
+from imagechat_jax.core.folders import Folder
+from imagechat_jax.core.progress import bar as progress_bar
+from imagechat_jax.data.examples import Examples, Plan, batches
 from imagechat_jax.errors import UserError
-from imagechat_jax.folders import Folder
-from imagechat_jax.progress import bar as progress_bar
-from imagechat_jax.tasks.base import Task, Variables
-from imagechat_jax.tasks.examples import Examples
 from imagechat_jax.training import step as steps
-from imagechat_jax.training.batches import Plan, batches
 from imagechat_jax.training.checkpoints import Checkpoints
 from imagechat_jax.training.logs import Curves
 from imagechat_jax.training.signals import stop_requests
+from imagechat_jax.training.task import Task, Variables
 
 _TERMINATED = 143  # The shell's status for a process that SIGTERM ended.
 _CHANCE_ROUNDS = 3

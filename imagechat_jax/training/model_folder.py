@@ -12,10 +12,10 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 from safetensors import numpy as safetensors
 
-from imagechat_jax import presets, sharding, storage, tasks
+from imagechat_jax import registry
+from imagechat_jax.core import configs, manifest, sharding, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets import stored
-from imagechat_jax.tasks.base import Trained
+from imagechat_jax.training.task import Trained
 
 _PHOTOS = "trained_photos"
 
@@ -27,10 +27,10 @@ class ModelFolder:
     """
 
     def __init__(self, model: storage.PathLike) -> None:
-        self.path = Path(sharding.on_lead(lambda: str(stored.model_path(model))))
-        self.manifest = sharding.on_lead(lambda: stored.read_manifest(self.path))
-        self.config = stored.config_of(self.manifest)
-        self.part_names = tuple(presets.parts(self.config))
+        self.path = Path(sharding.on_lead(lambda: str(manifest.model_path(model))))
+        self.manifest = sharding.on_lead(lambda: manifest.read_manifest(self.path))
+        self.config = manifest.config_of(self.manifest)
+        self.part_names = tuple(configs.parts(self.config))
         if lacking := set(self.part_names) - set(self.manifest["parts"]):
             raise UserError(
                 f"{model} has not finished training ({', '.join(sorted(lacking))} to go). "
@@ -45,7 +45,7 @@ class ModelFolder:
         return self.part(self.part_names[0])
 
     def _load_part(self, name: str) -> Trained:
-        entry, path = self.manifest["parts"][name], self.path / stored.weights_file(name)
+        entry, path = self.manifest["parts"][name], self.path / manifest.weights_file(name)
 
         def read() -> bytes:
             content = path.read_bytes() if path.is_file() else b""
@@ -58,8 +58,8 @@ class ModelFolder:
         widened = {
             k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in arrays.items()
         }
-        config = presets.parts(self.config)[name]
-        task = tasks.task_class(config.task)(config, entry["assets"])
+        config = configs.parts(self.config)[name]
+        task = registry.lookup("task", config.task)(config, entry["assets"])
         variables = {
             **traverse_util.unflatten_dict(widened, sep="/"),
             "frozen": task.frozen_params(),
@@ -83,10 +83,10 @@ def save_part(
     )
     if half_precision:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
-    path = folder / stored.weights_file(name)
+    path = folder / manifest.weights_file(name)
     arrays[_PHOTOS] = trained.photo_digests
     with storage.atomic(path) as scratch:
         scratch.write_bytes(safetensors.save(arrays))
-    parts = stored.read_manifest(folder)["parts"] if (folder / stored.MANIFEST).exists() else {}
+    parts = manifest.read_manifest(folder)["parts"] if (folder / manifest.MANIFEST).exists() else {}
     entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.assets}
-    stored.write_manifest(folder, config, {**parts, name: entry})
+    manifest.write_manifest(folder, config, {**parts, name: entry})

@@ -8,22 +8,22 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from imagechat_jax import folders, presets, sharding, storage, tasks
-from imagechat_jax.data import photo_contents
+from imagechat_jax import registry
+from imagechat_jax.core import configs, folders, manifest, sharding, storage
+from imagechat_jax.core.folders import Folder
+from imagechat_jax.data import photo_files
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import encoders
-from imagechat_jax.folders import Folder
-from imagechat_jax.presets import stored
-from imagechat_jax.tasks.base import Trained, Variables
+from imagechat_jax.pretrained import encoders
 from imagechat_jax.training import model_folder, run_record
 from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.task import Trained, Variables
 
 _log = logging.getLogger(__name__)
 
 
 def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
     """Trains the parts that the workdir lacks, and returns the run's summary."""
-    config = presets.resolved(config)
+    config = configs.resolved(config)
     sharding.require_same(storage.digest(config.to_dict()), "their config")
     folder = folders.open_folder(workdir, writing=True)
     results: dict[str, dict[str, Any]] = {}
@@ -32,7 +32,7 @@ def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
         if begun := sharding.on_lead(lambda: run_record.stored_config(folder)):
             config = run_record.resumed_config(config, begun, folder)
         finished = sharding.on_lead(lambda: _finished_parts(folder))
-        for name in presets.parts(config):
+        for name in configs.parts(config):
             if done := finished.get(name):
                 _log.info("%s has finished training, so its data is not read again.", name)
                 results[name] = {**done, "resumed_from": done["step"]}
@@ -47,11 +47,11 @@ def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
 def _finished_parts(folder: Folder) -> dict[str, Any]:
     """Returns the result of each part whose weights are whole."""
     storage.remove_scratch(folder.path)
-    if not folder.fetch(stored.MANIFEST).exists():
+    if not folder.fetch(manifest.MANIFEST).exists():
         return {}
     results = {}
-    for name, entry in stored.read_manifest(folder.path)["parts"].items():
-        path = folder.fetch(stored.weights_file(name))
+    for name, entry in manifest.read_manifest(folder.path)["parts"].items():
+        path = folder.fetch(manifest.weights_file(name))
         if path.is_file() and storage.file_digest(path) == entry["sha256"]:
             results[name] = entry["result"]
         else:
@@ -62,9 +62,9 @@ def _finished_parts(folder: Folder) -> dict[str, Any]:
 def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
     from imagechat_jax.training.loop import Trainer  # Orbax and Grain take seconds to import.
 
-    config = presets.parts(run)[name]
+    config = configs.parts(run)[name]
     parent = _parent(run, name)
-    task = tasks.task_class(config.task).prepare(config, parent)
+    task = registry.lookup("task", config.task).prepare(config, parent)
     train, valid = (task.examples(split, config.data) for split in ("train", "valid"))
     keys = ["" if examples is None else examples.key for examples in (train, valid)]
     seen = [list(e.photo_contents) if e and e.sees_photos else [] for e in (train, valid)]
@@ -85,14 +85,14 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
 
     variables, result = Trainer(task, train, valid, folder, name).run(initial)
     variables = task.finish({**variables, "frozen": task.frozen_params()}, valid)
-    photos = photo_contents.marks(train.photo_ids, train.photo_contents)
+    photos = photo_files.marks(train.photo_ids, train.photo_contents)
     if parent and parent.photo_digests is not None:
         photos = np.union1d(photos, parent.photo_digests)
 
     def save() -> None:
         model_folder.save_part(folder.path, run, name, Trained(task, variables, "", photos), result)
-        folder.publish(stored.weights_file(name))
-        folder.publish(stored.MANIFEST)
+        folder.publish(manifest.weights_file(name))
+        folder.publish(manifest.MANIFEST)
 
     sharding.on_lead(save)
     return result

@@ -7,10 +7,9 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from imagechat_jax import storage
+from imagechat_jax.core import manifest, migration, storage
+from imagechat_jax.core.folders import Folder
 from imagechat_jax.errors import UserError
-from imagechat_jax.folders import Folder
-from imagechat_jax.presets import migration, stored
 
 _FORMAT, _VERSION = "imagechat run", 1
 _SHOWN = 12
@@ -18,13 +17,13 @@ _SHOWN = 12
 
 def stored_config(workdir: Folder) -> dict[str, Any] | None:
     """Returns the config that the workdir's run began with, if it has saved anything."""
-    is_model = workdir.fetch(stored.MANIFEST).exists()
-    return (stored.read_manifest(workdir.path) if is_model else _read(workdir)).get("config")
+    is_model = workdir.fetch(manifest.MANIFEST).exists()
+    return (manifest.read_manifest(workdir.path) if is_model else _read(workdir)).get("config")
 
 
 def resumed_config(config: ConfigDict, begun: Mapping[str, Any], workdir: Folder) -> ConfigDict:
     """Returns the config to go on with, which keeps the defaults that the run began with."""
-    before = stored.config_of({"config": begun})
+    before = manifest.config_of({"config": begun})
     config = migration.with_earlier_defaults(config, before)
     if changes := _changes(json.loads(before.to_json()), json.loads(config.to_json())):
         rest = [f"and {len(changes) - _SHOWN} more"] if len(changes) > _SHOWN else []
@@ -49,14 +48,14 @@ def write(config: ConfigDict, workdir: Folder, part: str, digests: Mapping[str, 
             )
         body[name] = {**keys, part: digest}
     record = {"format": _FORMAT, "format_version": _VERSION, **body}
-    storage.write_json(workdir.path / stored.RUN_RECORD, record)
-    workdir.publish(stored.RUN_RECORD)
+    storage.write_json(workdir.path / manifest.RUN_RECORD, record)
+    workdir.publish(manifest.RUN_RECORD)
 
 
 def _read(workdir: Folder) -> dict[str, Any]:
     """Returns nothing for a run that saved nothing, which may start again in any way."""
-    path = workdir.fetch(stored.RUN_RECORD)
-    has_saved = stored.MANIFEST in workdir.names() or any(
+    path = workdir.fetch(manifest.RUN_RECORD)
+    has_saved = manifest.MANIFEST in workdir.names() or any(
         _has_checkpoints(workdir, part) for part in workdir.names("checkpoints")
     )
     if not (has_saved and path.exists()):

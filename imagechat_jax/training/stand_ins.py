@@ -5,26 +5,26 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from imagechat_jax import tasks
+from imagechat_jax import registry
 from imagechat_jax.data import corpus
 from imagechat_jax.data.dialogues import Dialogue
-from imagechat_jax.features import shapes_only
-from imagechat_jax.features.cells import Reduction
-from imagechat_jax.tasks.base import Task
-from imagechat_jax.tasks.dialogue import DialogueTask, Turns
-from imagechat_jax.tasks.narrative.attention import Attention
-from imagechat_jax.tasks.narrative.base import PhotoTask
-from imagechat_jax.tasks.narrative.maps import FeatureMap
-from imagechat_jax.tasks.narrative.regions import Regions
+from imagechat_jax.pretrained import shapes_only
+from imagechat_jax.systems.narrative.map_pca import Reduction
+from imagechat_jax.systems.narrative.tasks.base import PhotoTask
+from imagechat_jax.systems.narrative.tasks.grounding import Attention
+from imagechat_jax.systems.narrative.tasks.maps import FeatureMap
+from imagechat_jax.systems.narrative.tasks.regions import Regions
 from imagechat_jax.text.styles import STANDARD
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
+from imagechat_jax.training.dialogue_task import DialogueTask, Turns
+from imagechat_jax.training.task import Task
 
 _MEAN_TOKENS, _TURNS = 12.3, 3  # Of Image-Chat's utterances and dialogues.
 
 
 def task(config: ConfigDict, words: int) -> Task:
     """Returns a part's task as if its data had this many distinct tokens, photos and styles."""
-    kind = tasks.task_class(config.task)
+    kind = registry.lookup("task", config.task)
     known = Vocabulary.build(Tokenizer(), [])
     new = [str(n) for n in range(words - len(known))]
     vocabulary = Vocabulary(known.tokenizer, (*known.words, *new), (1,) * words).to_json()

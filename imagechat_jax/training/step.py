@@ -9,9 +9,9 @@ from flax import struct
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from imagechat_jax import sharding
-from imagechat_jax.models.inputs import Batch
-from imagechat_jax.tasks.base import Task, Variables
+from imagechat_jax.core import sharding
+from imagechat_jax.nn.layers import Batch
+from imagechat_jax.training.task import Task, Variables
 
 
 @struct.dataclass

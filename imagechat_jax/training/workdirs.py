@@ -2,9 +2,8 @@
 
 from ml_collections import ConfigDict
 
-from imagechat_jax import folders, outputs, presets, storage
-from imagechat_jax.folders import Folder
-from imagechat_jax.presets import stored
+from imagechat_jax.core import configs, folders, manifest, outputs, storage
+from imagechat_jax.core.folders import Folder
 
 _CURVES, _CURVES_START = "metrics.jsonl", b'{"part": "'
 
@@ -12,8 +11,8 @@ _CURVES, _CURVES_START = "metrics.jsonl", b'{"part": "'
 def make_room(config: ConfigDict, workdir: storage.PathLike, overwrite: bool) -> None:
     """Applies the rule of `outputs` to all that training writes."""
     # Opened as a reader, since a live run may be working on the writer's copy of a bucket.
-    folder, parts = folders.open_folder(workdir), list(presets.parts(config))
-    records = {stored.RUN_RECORD: "imagechat run", stored.MANIFEST: "imagechat model"}
+    folder, parts = folders.open_folder(workdir), list(configs.parts(config))
+    records = {manifest.RUN_RECORD: "imagechat run", manifest.MANIFEST: "imagechat model"}
     foreign = [name for name, kind in records.items() if not _is(folder, name, kind)]
     is_run = len(foreign) < len(records) or any(
         _is(folder, f"checkpoints/{part}/{step}/checkpoint.json", "imagechat checkpoint")
@@ -21,7 +20,7 @@ def make_room(config: ConfigDict, workdir: storage.PathLike, overwrite: bool) ->
         for step in folder.names(f"checkpoints/{part}")
     )
     if not is_run:
-        foreign += [stored.INDEX, *map(stored.weights_file, parts)]
+        foreign += [manifest.INDEX, *map(manifest.weights_file, parts)]
         foreign += [f"checkpoints/{part}" for part in parts]
     if not (is_run and _has_own_curves(folder)):
         foreign.append(_CURVES)

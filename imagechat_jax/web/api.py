@@ -9,10 +9,10 @@ from fastapi import Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from imagechat_jax import network
+from imagechat_jax.conversation.profile import Profile
+from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
-from imagechat_jax.narrative.profile import Profile
-from imagechat_jax.web.gate import refusal
+from imagechat_jax.web.middleware import refusal
 from imagechat_jax.web.service import Service
 
 Text = Annotated[str, Form()]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from markupsafe import Markup
 from PIL import Image
 
-from imagechat_jax.narrative.results import Box, Narrative
+from imagechat_jax.conversation.results import Box, Narrative
 from imagechat_jax.text.styles import short_name
 
 _PREVIEW = (1024, 1024)

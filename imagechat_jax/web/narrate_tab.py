@@ -2,10 +2,10 @@
 
 import gradio as gr
 
+from imagechat_jax.conversation.profile import Profile
+from imagechat_jax.conversation.results import Narrative
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import UserError
-from imagechat_jax.narrative.profile import Profile
-from imagechat_jax.narrative.results import Narrative
 from imagechat_jax.web import markup
 from imagechat_jax.web.tab import Changes, Tab
 

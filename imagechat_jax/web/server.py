@@ -12,10 +12,10 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from imagechat_jax import network
+from imagechat_jax.core import network
 from imagechat_jax.web import api
 from imagechat_jax.web.chat_tab import ChatTab
-from imagechat_jax.web.gate import Gate
+from imagechat_jax.web.middleware import Gate
 from imagechat_jax.web.narrate_tab import NarrateTab
 from imagechat_jax.web.service import Service
 

@@ -5,14 +5,14 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 
-from imagechat_jax.chat.chatbot import Chatbot
+from imagechat_jax.conversation.chatbot import Chatbot
+from imagechat_jax.conversation.narrator import Narrator
+from imagechat_jax.conversation.profile import Profile
+from imagechat_jax.core import manifest
+from imagechat_jax.core.storage import PathLike
 from imagechat_jax.errors import PhotoError, UserError
-from imagechat_jax.narrative.narrator import Narrator
-from imagechat_jax.narrative.profile import Profile
-from imagechat_jax.presets import stored
-from imagechat_jax.storage import PathLike
 
-SAMPLE_PHOTO = stored.STARTERS / "photo.jpg"
+SAMPLE_PHOTO = manifest.STARTERS / "photo.jpg"
 MAX_PHOTO_BYTES = 25_000_000
 TOO_LARGE = f"The photo is over {MAX_PHOTO_BYTES // 10**6} MB. Shrink it, or save it as a JPEG."
 
@@ -86,12 +86,12 @@ def _rehearse(narrator: Narrator) -> None:
 
 def _starters() -> list[str]:
     """The retrieval starter comes first, since it is the default of `chat` too."""
-    others = sorted(path.parent.name for path in stored.STARTERS.glob(f"*/{stored.MANIFEST}"))
+    others = sorted(path.parent.name for path in manifest.STARTERS.glob(f"*/{manifest.MANIFEST}"))
     return [f"starter:{name}" for name in dict.fromkeys(["retrieval", *others])]
 
 
 def _kind(model: PathLike) -> str:
-    config = stored.read_manifest(stored.model_path(model))["config"]
+    config = manifest.read_manifest(manifest.model_path(model))["config"]
     if "parts" in config:
         return "narrative"
     if config["task"] == "pretrain":

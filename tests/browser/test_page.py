@@ -7,14 +7,14 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from imagechat_jax.narrative.profile import Profile
+from imagechat_jax.conversation.profile import Profile
 
 MARKUP = "<img src=x onerror=alert(1)> **bold** [a](b) &amp; ${alert(2)} {{value}} $$x$$"
 
 
 @pytest.fixture(scope="module")
 def site(browser, retriever, generator, narrative_model):
-    from imagechat_jax import network
+    from imagechat_jax.core import network
     from imagechat_jax.web import server
     from imagechat_jax.web.service import Service
 

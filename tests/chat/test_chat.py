@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from imagechat_jax import Chatbot, UserError, api
-from imagechat_jax.chat.index import Index, best_first
 from imagechat_jax.data.replies import read_replies
+from imagechat_jax.systems.retrieval.index import Index, best_first
 from imagechat_jax.training.model_folder import ModelFolder
 
 TABLE = (

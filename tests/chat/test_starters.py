@@ -4,18 +4,20 @@ import collections
 
 import pytest
 
-from imagechat_jax.chat.index import Index
+from imagechat_jax.core import manifest
 from imagechat_jax.data.replies import read_replies
-from imagechat_jax.presets import stored
+from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.text.offensive import is_offensive
 from imagechat_jax.text.styles import STANDARD, Styles
 from imagechat_jax.training.model_folder import ModelFolder
 
-REPLIES = read_replies(stored.STARTERS / "replies.tsv")
+REPLIES = read_replies(manifest.STARTERS / "replies.tsv")
 
 
 def test_they_take_at_most_30_megabytes():
-    assert sum(path.stat().st_size for path in stored.STARTERS.rglob("*") if path.is_file()) < 30e6
+    assert (
+        sum(path.stat().st_size for path in manifest.STARTERS.rglob("*") if path.is_file()) < 30e6
+    )
 
 
 @pytest.mark.parametrize("name", ["retrieval", "narrative"])

@@ -1,4 +1,4 @@
-"""One rule for every output: see `imagechat_jax.outputs`."""
+"""One rule for every output: see `imagechat_jax.core.outputs`."""
 
 import contextlib
 import importlib
@@ -12,8 +12,9 @@ import pytest
 from absl import flags
 from PIL import Image
 
-from imagechat_jax import api, outputs
+from imagechat_jax import api
 from imagechat_jax.cli import main
+from imagechat_jax.core import outputs
 from imagechat_jax.errors import UserError
 
 FIXTURES = Path(__file__).parents[1] / "formats" / "v1"

@@ -87,9 +87,9 @@ def write_side_files(path, words, options):
 @pytest.fixture(autouse=True)
 def save(monkeypatch):
     """Stands in for torch.save and torch.load, and shrinks the mode resnet18."""
-    from imagechat_jax.conversion import torch_files
-    from imagechat_jax.features import image_modes
-    from imagechat_jax.models.resnet import ResNet
+    from imagechat_jax.parlai import torch_files
+    from imagechat_jax.pretrained import image_modes
+    from imagechat_jax.pretrained.resnet import ResNet
 
     def load(path):
         try:

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from imagechat_jax.conversion import torch_files
-from imagechat_jax.conversion.torch_files import load as real_load
 from imagechat_jax.errors import UserError
-from imagechat_jax.tasks.dialogue import Photos
+from imagechat_jax.parlai import torch_files
+from imagechat_jax.parlai.torch_files import load as real_load
+from imagechat_jax.training.dialogue_task import Photos
 from imagechat_jax.training.model_folder import ModelFolder
 
 SPECIALS = ["__null__", "__start__", "__end__", "__unk__"]

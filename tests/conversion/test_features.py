@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from imagechat_jax import Chatbot
-from imagechat_jax.conversion import features, torch_files
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, image_modes, imported
+from imagechat_jax.parlai import features, torch_files
+from imagechat_jax.pretrained import backbones, image_modes, imported
 
 ROWS = np.random.RandomState(0).rand(6, 16).astype(np.float32)
 NAMES = [f"{n}abc" for n in range(6)]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from imagechat_jax.data import missing_photos, photo_contents
+from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.data.validation import validate
@@ -77,7 +77,7 @@ def test_validate_reports_a_renamed_training_photo(data, tmp_path):
 
 
 def test_names_decide_only_where_a_file_is_lacking():
-    known = photo_contents.marks(["a", "b"], ["red", ""])
+    known = photo_files.marks(["a", "b"], ["red", ""])
     cases = {
         ("c", "red"): True,
         ("a", "blue"): False,
@@ -85,27 +85,27 @@ def test_names_decide_only_where_a_file_is_lacking():
         ("b", "blue"): True,
         ("c", ""): False,
     }
-    found = photo_contents.is_marked(*zip(*cases, strict=True), known)
+    found = photo_files.is_marked(*zip(*cases, strict=True), known)
     assert found.tolist() == list(cases.values())
 
 
 def test_the_first_releases_digests_of_names_still_count():
     known = np.frombuffer(hashlib.sha256(b"a").digest()[:8], "<u8")
-    assert photo_contents.is_marked(["a", "b"], ["red", "red"], known).tolist() == [True, False]
+    assert photo_files.is_marked(["a", "b"], ["red", "red"], known).tolist() == [True, False]
 
 
 def test_a_damaged_photo_has_no_content_and_a_sound_one_is_decoded_once(tmp_path, monkeypatch):
     sound, cut = draw(tmp_path / "a.jpg", "teal"), tmp_path / "cut.jpg"
     cut.write_bytes(sound.read_bytes()[:80])
-    (content,) = photo_contents.digests([sound])
-    assert photo_contents.sound_digests([sound, cut, None]) == [content, "", ""]
-    monkeypatch.setattr(photo_contents, "open_photo", None)
-    assert photo_contents.sound_digests([sound]) == [content]
+    (content,) = photo_files.digests([sound])
+    assert photo_files.sound_digests([sound, cut, None]) == [content, "", ""]
+    monkeypatch.setattr(photo_files, "open_photo", None)
+    assert photo_files.sound_digests([sound]) == [content]
 
 
 def test_the_policy_for_missing_photos():
     def kept(present, policy, **more):
-        return missing_photos.kept(["a", "b"], present, policy, "photos", **more).tolist()
+        return photo_files.kept(["a", "b"], present, policy, "photos", **more).tolist()
 
     assert kept([True, False], "mask") == [True, True]
     assert kept([True, False], "skip") == [True, False]

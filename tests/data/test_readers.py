@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from imagechat_jax.data.csv_records import read_csv_records
 from imagechat_jax.data.dialogue_formats import parse_file
-from imagechat_jax.data.json_records import read_json_records
+from imagechat_jax.data.text_files import read_json_records
 
 RECORDS = [{"a": ["café 😀", 1, 2.5, None, True]}, {"b": {"c": "x\u2028y"}}]
 ARRAY = json.dumps(RECORDS, indent=1, ensure_ascii=False)

@@ -10,13 +10,12 @@ from flax import linen as nn
 from huggingface_hub import constants
 from ml_collections import ConfigDict
 
-from imagechat_jax import Chatbot, UserError, api, presets, registry
+from imagechat_jax import Chatbot, UserError, api, registry
+from imagechat_jax.core import configs, sections
 from imagechat_jax.data.photos import View, open_photo
-from imagechat_jax.features import backbones, encoders, sentences
-from imagechat_jax.features.photo_encoders import Backbone
-from imagechat_jax.features.photos import extract
-from imagechat_jax.models import hub
-from imagechat_jax.presets import common
+from imagechat_jax.pretrained import backbones, encoders, hub, sentences
+from imagechat_jax.pretrained.extraction import extract
+from imagechat_jax.pretrained.photo_encoders import Backbone
 
 
 class MeanColour(nn.Module):
@@ -59,7 +58,7 @@ def plug_ins(monkeypatch):
 def test_a_model_trains_on_plug_ins_and_names_the_one_that_is_missing(scenes, tmp_path):
     changes = {"backbone.name": "colours", "sentences.name": "letters", "sentences.tuning": "full"}
     changes |= {"photo_text.weight": 0.0, "train.steps": 2, "model.head_width": 8}
-    api.train(common.changed(presets.load("retrieval:best"), common.SMOKE | changes), tmp_path)
+    api.train(sections.changed(configs.load("retrieval:best"), sections.SMOKE | changes), tmp_path)
     photo = np.asarray(open_photo(scenes / "images/test_000.png"))
     assert Chatbot(tmp_path).reply(photo, "Witty", ["Hello"]).text
     del registry._entries["encoder"]["colours"]

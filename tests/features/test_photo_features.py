@@ -6,7 +6,7 @@ from safetensors.numpy import save
 
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, extraction, photos
+from imagechat_jax.pretrained import backbones, extraction
 
 
 @pytest.fixture
@@ -21,12 +21,14 @@ def paths(scenes, tmp_path, monkeypatch):
 def opened(monkeypatch):
     """Lists the photos that are decoded."""
     seen = []
-    monkeypatch.setattr(photos, "open_photo", lambda path: seen.append(path) or open_photo(path))
+    monkeypatch.setattr(
+        extraction, "open_photo", lambda path: seen.append(path) or open_photo(path)
+    )
     return seen
 
 
 def extract(paths):
-    return photos.extract(backbones.load("toy"), paths)
+    return extraction.extract(backbones.load("toy"), paths)
 
 
 def test_rows_follow_the_paths_and_unreadable_photos_are_named(paths, tmp_path, caplog):

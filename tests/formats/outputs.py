@@ -42,8 +42,8 @@ def begun_config(name):
 
 def part_outputs(model, photo, phrases, opening, questions, choices):
     """Each narrative part's own numbers, which a narrative shows only through thresholds."""
-    from imagechat_jax.features.sights import Sight
-    from imagechat_jax.narrative.parts import Parts
+    from imagechat_jax.systems.narrative.crops import Sight
+    from imagechat_jax.systems.narrative.parts import Parts
 
     parts, whole = Parts(model, {}), Sight.of(photo)
     regions = parts.bound("regions", "propose")(whole, 6)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from imagechat_jax.studies.desk import Desk
+from imagechat_jax.studies.assignment import Desk
 from imagechat_jax.studies.store import Study
 
 DUMP = Path(__file__).with_name("study_v1.sql").read_text()

@@ -9,9 +9,9 @@ import pytest
 from ml_collections import ConfigDict
 
 import imagechat_jax
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.data import yfcc
-from imagechat_jax.features import image_modes
+from imagechat_jax.pretrained import image_modes
 from imagechat_jax.training.model_folder import ModelFolder
 
 STORED = Path(__file__).with_name("v1")

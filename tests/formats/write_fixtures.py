@@ -16,9 +16,9 @@ import numpy as np
 
 import imagechat_jax
 from imagechat_jax.cli import main as cli
+from imagechat_jax.core.sections import changed
 from imagechat_jax.data import synthetic, yfcc
-from imagechat_jax.features.image_modes import ImageMode, Table
-from imagechat_jax.presets.common import changed
+from imagechat_jax.pretrained.image_modes import ImageMode, Table
 
 ENCODER = {"model.encoder.width": 8, "model.encoder.feed_forward": 8}
 SHORT = {"train.steps": 4, "train.eval_every": 4, "train.checkpoint_every": 2}

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from imagechat_jax.models.dropout import Dropout, keep_mask
+from imagechat_jax.nn.layers import Dropout, keep_mask
 
 SHAPE = (512, 512)
 NOISE = 4.5 / 512  # 4.5 standard errors of a correlation.

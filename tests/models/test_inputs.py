@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from imagechat_jax.models.inputs import StyleEncoder
+from imagechat_jax.nn.layers import StyleEncoder
 
 
 def test_no_style_stays_small_if_training_always_had_one():

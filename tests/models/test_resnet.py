@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from imagechat_jax.models import resnet
+from imagechat_jax.pretrained import resnet
 
 
 def windows(x, size, stride):

@@ -5,10 +5,10 @@ import json
 import pytest
 from PIL import Image
 
-from imagechat_jax.data.annotations import simulated_users, things
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.annotations.validation import survey
 from imagechat_jax.errors import UserError
+from imagechat_jax.systems.narrative import simulated_users, things
 
 QUESTIONS = {"questions": [{"image_id": 9, "question_id": 9000, "question": " Is it  wet? "}]}
 ANSWERS = {

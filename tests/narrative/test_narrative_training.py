@@ -12,11 +12,12 @@ import optax
 import pytest
 from PIL import Image
 
-from imagechat_jax import Narrator, UserError, evaluate, load_config, presets, tasks, train
+from imagechat_jax import Narrator, UserError, evaluate, load_config, registry, train
+from imagechat_jax.core import configs
+from imagechat_jax.core.sections import changed
 from imagechat_jax.data import scenes
-from imagechat_jax.data.annotations import simulated_users
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.presets.common import changed
+from imagechat_jax.systems.narrative import simulated_users
 from imagechat_jax.training.model_folder import ModelFolder
 
 
@@ -83,8 +84,8 @@ def test_choices_from_a_file_train_the_model_and_its_controls(smoke, data, tmp_p
 def test_the_papers_networks_learn_their_examples(name):
     changes = {"data.source": "synthetic", "backbone.name": "toy", "preference.simulated.users": 9}
     sizes = {f"{name}.image_sizes": (96, 128) if name == "regions" else (64,)}
-    config = presets.parts(changed(presets.load("narrative:paper"), changes | sizes))[name]
-    task = tasks.task_class(config.task).prepare(config, None)
+    config = configs.parts(changed(configs.load("narrative:paper"), changes | sizes))[name]
+    task = registry.lookup("task", config.task).prepare(config, None)
     columns = task.examples("train", config.data).columns
     batch = {key: column[np.arange(2)] for key, column in columns.items()}
     batch["mask"] = task.blank_batch(2)["mask"]

@@ -6,11 +6,12 @@ import pytest
 from PIL import Image
 
 from imagechat_jax import Narrator, Profile, UserError, to_statement
+from imagechat_jax.conversation import figure
 from imagechat_jax.data import scenes
-from imagechat_jax.features.sights import Sight
-from imagechat_jax.narrative import figure, interest
-from imagechat_jax.narrative.parts import Parts
-from imagechat_jax.text.statements import is_yes_no
+from imagechat_jax.systems.narrative import interest
+from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.parts import Parts
+from imagechat_jax.systems.narrative.statements import is_yes_no
 
 BACKGROUND = "What color is the background?"
 

@@ -4,8 +4,8 @@ import pytest
 from flax import linen as nn
 
 from imagechat_jax.metrics import boxes
-from imagechat_jax.models.narrative.encoders import LSTM
-from imagechat_jax.models.narrative.windows import Lattice, WindowSVM
+from imagechat_jax.systems.narrative.networks.encoders import LSTM
+from imagechat_jax.systems.narrative.networks.windows import Lattice, WindowSVM
 
 RANDOM = np.random.RandomState(0)
 

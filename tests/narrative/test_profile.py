@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from imagechat_jax import Profile, UserError
-from imagechat_jax.narrative.profile import Choice
+from imagechat_jax.conversation.profile import Choice
 
 PROFILE = Profile((Choice.of("Who is it?", "Zoë", "net", np.array([0.5, -2.0])),))
 STORED = {
@@ -56,7 +56,7 @@ def test_a_dropped_choice_stays_dropped_and_overwrite_starts_afresh(tmp_path):
 def test_processes_that_update_at_once_keep_every_answer(tmp_path):
     program = """
 import sys, numpy
-from imagechat_jax.narrative.profile import Choice, Profile
+from imagechat_jax.conversation.profile import Choice, Profile
 print(flush=True), input()
 for n in range(20):
     choice = Choice.of("What?", f"{sys.argv[2]}{n}", "net", numpy.ones(2))

@@ -4,20 +4,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from imagechat_jax import presets
-from imagechat_jax.narrative import telling
-from imagechat_jax.narrative.claims import Claim, statement
-from imagechat_jax.narrative.scene import Scene
-from imagechat_jax.features.sights import Sight
-from imagechat_jax.text import caption_questions
-from imagechat_jax.text.topics import presumed_words
+from imagechat_jax.core import configs
+from imagechat_jax.systems.narrative import caption_questions, selection
+from imagechat_jax.systems.narrative.claims import Claim, statement
+from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.scene import Scene
+from imagechat_jax.systems.narrative.topics import presumed_words
 
 
 class ScriptedParts:
     """They write the given questions, answer them as given, and see all words but `unseen`."""
 
     def __init__(self, script, unseen=()):
-        self.settings = presets.load("narrative:best").narration
+        self.settings = configs.load("narrative:best").narration
         self.settings.thing_from = 0.5
         self._script, self._unseen = script, unseen
 
@@ -43,7 +42,7 @@ class ScriptedParts:
 
 def told(script, **options):
     scene = Scene(ScriptedParts(script, **options), Sight.of(Image.new("RGB", (8, 8))))
-    return " ".join(claim.text for claim in telling.tell(scene))
+    return " ".join(claim.text for claim in selection.tell(scene))
 
 
 def claim(pair):

@@ -10,13 +10,13 @@ import pytest
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from imagechat_jax.conversion import weights as parlai
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import UserError
-from imagechat_jax.features import backbones, encoders, sentences
-from imagechat_jax.models import hub, transformer
-from imagechat_jax.models.generator import Generator
-from imagechat_jax.models.retriever import TextEncoder
+from imagechat_jax.nn import transformer
+from imagechat_jax.parlai import weights as parlai
+from imagechat_jax.pretrained import backbones, encoders, hub, sentences
+from imagechat_jax.systems.generative.model import Generator
+from imagechat_jax.systems.retrieval.model import TextEncoder
 from imagechat_jax.text.vocabulary import START
 
 RECORDED = Path(__file__).parent / "recorded"

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from imagechat_jax import presets
+from imagechat_jax.core import configs, sections
 from imagechat_jax.data.replies import read_replies
-from imagechat_jax.presets import common
 
 WIDTH = 32
 SIZES = {
@@ -86,7 +85,7 @@ def best(bert, siglip):
     def make(name, changes=()):
         tiny = {"backbone.name": siglip, "sentences.name": bert, "model.head_width": 32}
         tiny |= {"model.encoder.width": 32, "train.steps": 40, "train.learning_rate": 1e-2}
-        config = presets.load(f"{name}:best")
-        return common.changed(config, {**common.SMOKE, **tiny, **dict(changes)})
+        config = configs.load(f"{name}:best")
+        return sections.changed(config, {**sections.SMOKE, **tiny, **dict(changes)})
 
     return make

@@ -7,11 +7,11 @@ import pytest
 from flax import traverse_util
 
 from imagechat_jax import Chatbot, UserError, api
-from imagechat_jax.chat.index import Index
 from imagechat_jax.data.photos import open_photo
-from imagechat_jax.features import backbones, sentences
-from imagechat_jax.features.photos import extract
-from imagechat_jax.tasks import photo_text
+from imagechat_jax.pretrained import backbones, sentences
+from imagechat_jax.pretrained.extraction import extract
+from imagechat_jax.systems.retrieval import photo_text
+from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.training.model_folder import ModelFolder
 
 

@@ -10,9 +10,9 @@ import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save
 
-from imagechat_jax import storage
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.models import hub
+from imagechat_jax.pretrained import hub
 
 OLD, NEW = "a" * 40, "b" * 40
 ONE, TWO = save({"x.one": np.ones(2, np.float16)}), save({"x.two": np.arange(3.0)})

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 from absl import flags
 
-from imagechat_jax import presets
 from imagechat_jax.cli import config_flags
+from imagechat_jax.conversation.profile import Choice, Profile
+from imagechat_jax.core import configs
 from imagechat_jax.data.annotations import formats
 from imagechat_jax.data.dialogue_formats import parse_file
 from imagechat_jax.data.problems import refuse
 from imagechat_jax.data.replies import Candidate, read_replies
 from imagechat_jax.data.style_lists import read_styles
 from imagechat_jax.errors import UserError
-from imagechat_jax.narrative.profile import Choice, Profile
 
 ODD_VALUES = [None, True, -1, 0, 1.5, 1e308, 2**62, "", " ", "x", "../x", [], [[]], ["x"], {}]
 ODD_BYTES = [b"", *(bytes([n]) for n in b'[]{}",:\\\n\r\0 -e9x\xff'), b"null", b"9" * 5000]
@@ -130,7 +130,7 @@ def test_a_profile(tmp_path):
 
 
 def test_an_index(tmp_path):
-    from imagechat_jax.chat.index import Index
+    from imagechat_jax.systems.retrieval.index import Index
 
     replies = [Candidate("Hi", 1, "Shy"), Candidate("No")]
     Index(replies, np.ones((2, 3), np.float32), "0123").save(tmp_path)
@@ -146,7 +146,7 @@ def test_an_index(tmp_path):
 
 @pytest.mark.slow
 def test_a_model_folders_manifest(tmp_path, retriever):
-    from imagechat_jax.chat.chatbot import Chatbot
+    from imagechat_jax.conversation.chatbot import Chatbot
 
     folder = shutil.copytree(retriever, tmp_path / "model", ignore=lambda *_: ["checkpoints"])
     clean = (folder / "model.json").read_bytes()
@@ -168,7 +168,7 @@ ODD_FLAGS += ["('a',)", "9" * 400, "~no such user/x", "x" * 300]
     "preset", ["retrieval:smoke", pytest.param("narrative:smoke", marks=pytest.mark.slow)]
 )
 def test_config_flags(preset):
-    config, rng = presets.load(preset), random.Random(0)
+    config, rng = configs.load(preset), random.Random(0)
     names = config_flags._field_names(config)
     one_of_each_type = {type(config[name]): name for name in names}.values()
     settings = [
@@ -183,7 +183,7 @@ def test_config_flags(preset):
         try:
             config_flags.define(parsed, argv)
             parsed(argv)
-            presets.parts(presets.resolved(parsed.config))
+            configs.parts(configs.resolved(parsed.config))
         except (UserError, flags.Error, OSError):  # What the command line turns into a message.
             refused += 1
         except Exception as error:

@@ -13,7 +13,7 @@ import zlib
 import pytest
 from PIL import Image
 
-from imagechat_jax.data import corpus, photo_folders
+from imagechat_jax.data import corpus, photo_files
 from imagechat_jax.data.dialogues import read_dialogue_file
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.data.replies import read_replies
@@ -107,7 +107,7 @@ def table(folder, size):
 def photo_names(folder, size):
     for n in range(size):
         (folder / f"{n}.jpg").touch()
-    return lambda: photo_folders.find_photos([str(2 * n) for n in range(size)], [folder])
+    return lambda: photo_files.find_photos([str(2 * n) for n in range(size)], [folder])
 
 
 def pixels(folder, size):

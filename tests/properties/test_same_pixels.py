@@ -29,7 +29,7 @@ def stored(scenes):
 
 
 def test_the_reply_is_the_same(retriever, stored):
-    from imagechat_jax.chat.chatbot import Chatbot
+    from imagechat_jax.conversation.chatbot import Chatbot
 
     bot = Chatbot(retriever)
     (reply,) = {bot.reply(photo, bot.styles[0]) for photo in stored}
@@ -37,7 +37,7 @@ def test_the_reply_is_the_same(retriever, stored):
 
 
 def test_the_narrative_is_the_same_and_its_boxes_fit_the_upright_photo(narrative_model, stored):
-    from imagechat_jax.narrative.narrator import Narrator
+    from imagechat_jax.conversation.narrator import Narrator
 
     narrator = Narrator(narrative_model)
     first, *others = (narrator.narrate(photo).sentences for photo in stored)

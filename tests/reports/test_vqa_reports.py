@@ -13,7 +13,7 @@ from imagechat_jax import Narrator
 from imagechat_jax.data import scenes as drawings
 from imagechat_jax.data.annotations import synthetic
 from imagechat_jax.metrics import vqa
-from imagechat_jax.tasks.narrative.answers import Answers
+from imagechat_jax.systems.narrative.tasks.answers import Answers
 from imagechat_jax.training.model_folder import ModelFolder
 
 

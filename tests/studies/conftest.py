@@ -5,7 +5,7 @@ import json
 import pytest
 from PIL import Image
 
-from imagechat_jax.studies.desk import Desk
+from imagechat_jax.studies.assignment import Desk
 from imagechat_jax.studies.store import Study
 
 PHOTOS = [f"holiday_{n}" for n in range(10)]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.studies import desk as desks
+from imagechat_jax.studies import assignment as desks
 from imagechat_jax.studies import responses
-from imagechat_jax.studies.desk import Desk
+from imagechat_jax.studies.assignment import Desk
 from imagechat_jax.studies.kinds import KINDS
 from imagechat_jax.studies.store import Study
 

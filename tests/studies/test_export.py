@@ -10,7 +10,7 @@ import pytest
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.dialogues import DialogueFolder, read_dialogue_file
 from imagechat_jax.data.problems import refuse
-from imagechat_jax.studies import desk as desks
+from imagechat_jax.studies import assignment as desks
 from imagechat_jax.studies.store import Study
 
 

@@ -25,7 +25,7 @@ def rated(imagechat, finish, tmp_path):
 
 
 def test_a_models_replies_are_its_own_for_that_style_and_history(rated, retriever, scenes):
-    from imagechat_jax.chat.chatbot import Chatbot
+    from imagechat_jax.conversation.chatbot import Chatbot
 
     chatbot = Chatbot(retriever)
     rows = rated("engagingness", f"--model=ours={retriever}", "--photos=1")

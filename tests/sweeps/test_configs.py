@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from imagechat_jax import api, presets
+from imagechat_jax import api
+from imagechat_jax.core import configs as presets
 from imagechat_jax.sweeps import plan
 
 CONFIGS = Path(__file__).parents[2] / "configs"

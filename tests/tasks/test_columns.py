@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from imagechat_jax.tasks.columns import Joined
+from imagechat_jax.data.examples import Joined
 from imagechat_jax.text.vocabulary import NEWLINE
 
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from imagechat_jax import sharding
-from imagechat_jax.tasks.base import Request
+from imagechat_jax.core import sharding
 from imagechat_jax.text.vocabulary import NEWLINE, PAD, START, UNKNOWN
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.task import Request
 
 
 @pytest.fixture(scope="module")

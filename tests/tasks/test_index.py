@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from imagechat_jax.chat.index import Index
 from imagechat_jax.data.replies import ANY_TURN, Candidate
 from imagechat_jax.errors import UserError
+from imagechat_jax.systems.retrieval.index import Index
 
 
 def make(count, width):

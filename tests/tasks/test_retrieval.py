@@ -5,11 +5,11 @@ import jax
 import numpy as np
 import pytest
 
-from imagechat_jax import sharding
+from imagechat_jax.core import sharding
 from imagechat_jax.errors import UserError
-from imagechat_jax.tasks.base import Request
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.task import Request
 
 INPUTS = ("photo", "style", "history")
 

@@ -6,7 +6,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from imagechat_jax.errors import StatementError
-from imagechat_jax.text.statements import is_yes_no, replace_wh, to_statement
+from imagechat_jax.systems.narrative.statements import is_yes_no, replace_wh, to_statement
 
 
 def table(text):
@@ -227,7 +227,7 @@ def test_replace_wh(question, answer, replaced):
 def test_slow_libraries_are_not_imported():
     script = """
 import sys
-from imagechat_jax.text.statements import to_statement
+from imagechat_jax.systems.narrative.statements import to_statement
 assert "lemminflect" not in sys.modules
 to_statement("Is the fox asleep?", "yes")
 assert not {"textblob", "nltk"} & set(sys.modules)

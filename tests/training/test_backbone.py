@@ -8,9 +8,9 @@ import jax
 import numpy as np
 import pytest
 
-from imagechat_jax import sharding
-from imagechat_jax.models.inputs import PhotoEncoder
-from imagechat_jax.models.resnet import ResNet
+from imagechat_jax.core import sharding
+from imagechat_jax.nn.layers import PhotoEncoder
+from imagechat_jax.pretrained.resnet import ResNet
 from imagechat_jax.training.model_folder import ModelFolder
 
 ENCODER = PhotoEncoder(

@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from imagechat_jax import api, folders
+from imagechat_jax import api
+from imagechat_jax.core import folders
+from imagechat_jax.core.folders import lease
+from imagechat_jax.core.folders.bucket import BucketFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.folders import lease
-from imagechat_jax.folders.bucket import BucketFolder
 from imagechat_jax.training import workdirs
 
 RUN = "gs://stand-in/runs/first try"

@@ -10,9 +10,10 @@ import jax
 import numpy as np
 import pytest
 
-from imagechat_jax import presets, registry
+from imagechat_jax import registry
+from imagechat_jax.core import configs
+from imagechat_jax.core.sections import MINILM, SIGLIP, changed, pretrained_section
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets.common import MINILM, SIGLIP, changed, pretrained_section
 from imagechat_jax.training import compilation, stand_ins, topologies
 
 HAS_LIBTPU = bool(importlib.util.find_spec("libtpu"))
@@ -30,13 +31,13 @@ CONFIGS = (
 
 
 def test_the_compiled_configs_hold_every_task():
-    found = {part.task for name in CONFIGS for part in presets.parts(presets.load(name)).values()}
+    found = {part.task for name in CONFIGS for part in configs.parts(configs.load(name)).values()}
     assert found == set(registry.names("task"))
 
 
 def test_an_unknown_topology_is_refused():
     with pytest.raises(UserError, match="v5e-8"):
-        compilation.report(presets.load("retrieval:smoke"), "v5e-7", 1000)
+        compilation.report(configs.load("retrieval:smoke"), "v5e-7", 1000)
 
 
 # The counts are those of the published checkpoints, less ResNet's classifier and BERT's pooler.
@@ -84,8 +85,8 @@ def _on_virtual_cpus(count, check, *arguments):
 
 
 def _check_report(name):
-    result = compilation.report(presets.load(name), "v5e-8", 1000)
-    parts = presets.parts(presets.load(name))
+    result = compilation.report(configs.load(name), "v5e-8", 1000)
+    parts = configs.parts(configs.load(name))
     searches = {f"{part} search" for part in parts.keys() & {"generative", "questions"}}
     assert result["devices"] == 8
     assert result["programs"].keys() >= {f"{part} step" for part in parts} | searches
@@ -117,7 +118,7 @@ def test_without_libtpu_memory_follows_the_sharding_on_16_virtual_cpus():
 
 
 def _bag_of_words_report(sharding, words):
-    config = changed(presets.load("retrieval:small"), {**BAG_OF_WORDS, "train.sharding": sharding})
+    config = changed(configs.load("retrieval:small"), {**BAG_OF_WORDS, "train.sharding": sharding})
     return compilation.report(config, "v5e-16", words)
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import optax
 import pytest
 
-from imagechat_jax import presets, sharding, tasks
-from imagechat_jax.presets.common import changed
+from imagechat_jax import registry
+from imagechat_jax.core import configs, sharding
+from imagechat_jax.core.sections import changed
+from imagechat_jax.data.examples import Plan
 from imagechat_jax.training import step as steps
-from imagechat_jax.training.batches import Plan
 
 # Dropout by row stays on. Dropout by token is off, since packing moves the tokens.
 CHANGES = {
@@ -25,8 +26,8 @@ NO_TOKEN_DROPOUT = {f"model.encoder.{kind}dropout": 0.0 for kind in ("", "attent
 def results(name, devices, pack, fully_sharded):
     """Returns the loss and changes of state on a batch of 500, and on the short last one."""
     changes = {**CHANGES[name], **NO_TOKEN_DROPOUT, "train.pack": pack, "model.photo_dropout": 0.2}
-    config = changed(presets.load(f"{name}:smoke"), changes)
-    task = tasks.task_class(name).prepare(config, None)
+    config = changed(configs.load(f"{name}:smoke"), changes)
+    task = registry.lookup("task", name).prepare(config, None)
     examples, mesh = task.examples("train", config.data), sharding.make_mesh(devices)
     optimizer, random = optax.sgd(1.0), np.random.RandomState(0)  # The change is the gradient.
     shapes = jax.eval_shape(task.module.init, jax.random.key(0), task.blank_batch(2))

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from imagechat_jax import folders, sharding
+from imagechat_jax.core import folders, sharding
 from imagechat_jax.errors import UserError
-from imagechat_jax.tasks.retrieval import Retrieval
+from imagechat_jax.systems.retrieval.task import Retrieval
 from imagechat_jax.training import loop
 from imagechat_jax.training.checkpoints import Checkpoints
 

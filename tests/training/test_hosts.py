@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from imagechat_jax import api, storage
+from imagechat_jax import api
+from imagechat_jax.core import storage
 
 # Token dropout depends on the packing, and Adam would blow rounding up to a whole step.
 STEADY = {"train.optimizer": "sgd", "model.word_dropout": 0.0, "index_replies": 100}
@@ -17,7 +18,7 @@ STEADY = {"train.optimizer": "sgd", "model.word_dropout": 0.0, "index_replies": 
 COUNTING = """
 import atexit, sys
 from imagechat_jax.features import photos
-from imagechat_jax.tasks.examples import Examples
+from imagechat_jax.data.examples import Examples
 opened, rows = [], set()
 
 def open_photo(path, open_photo=photos.open_photo):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from imagechat_jax import api
-from imagechat_jax.chat.index import Index
 from imagechat_jax.errors import UserError
+from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.training.model_folder import ModelFolder
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from imagechat_jax import api, tasks
+from imagechat_jax import api, registry
 from imagechat_jax.errors import UserError
 from imagechat_jax.training.model_folder import ModelFolder
 
@@ -76,7 +76,7 @@ def test_a_parent_with_another_backbone_is_refused(retriever, smoke, tmp_path):
     parent = ModelFolder(retriever).only_part()
     parent.task.assets["backbone"]["identity"]["weights"] = "0" * 64
     with pytest.raises(UserError, match=r"config\.backbone\.name"):
-        tasks.task_class("retrieval").prepare(smoke("retrieval"), parent)
+        registry.lookup("task", "retrieval").prepare(smoke("retrieval"), parent)
 
 
 def test_weights_of_another_kind_of_network_are_refused(smoke, tmp_path):

@@ -4,11 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+from imagechat_jax.core.sections import train_section
+from imagechat_jax.data.examples import Plan
 from imagechat_jax.errors import UserError
-from imagechat_jax.presets.common import train_section
-from imagechat_jax.tasks.retrieval import Retrieval
+from imagechat_jax.systems.retrieval.task import Retrieval
 from imagechat_jax.training import loop, step
-from imagechat_jax.training.batches import Plan
 
 
 def weights(folder):

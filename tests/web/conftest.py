@@ -8,7 +8,7 @@ import requests
 @pytest.fixture(scope="session")
 def serve():
     """Starts a server for some models. Its `get` and `post` take a path."""
-    from imagechat_jax import network
+    from imagechat_jax.core import network
     from imagechat_jax.web import server
     from imagechat_jax.web.service import Service
 

@@ -11,7 +11,7 @@ import gradio.state_holder
 import gradio.utils
 import pytest
 
-from imagechat_jax.web.gate import MAX_REQUEST_BYTES
+from imagechat_jax.web.middleware import MAX_REQUEST_BYTES
 
 EVENT = "/gradio_api/run/predict"
 

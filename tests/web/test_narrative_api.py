@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from imagechat_jax.narrative.profile import Profile
+from imagechat_jax.conversation.profile import Profile
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ import urllib.request
 
 import pytest
 
-from imagechat_jax.presets import stored
+from imagechat_jax.core import manifest
 
 
 def test_without_gradio_the_extra_is_named(imagechat, monkeypatch):
@@ -35,7 +35,7 @@ def test_mistaken_models_are_named(imagechat, narrative_model, tmp_path):
 def test_the_default_is_all_the_starters(serve, retriever, generator, tmp_path, monkeypatch):
     shutil.copytree(generator, tmp_path / "generative")
     shutil.copytree(retriever, tmp_path / "retrieval")
-    monkeypatch.setattr(stored, "STARTERS", tmp_path)
+    monkeypatch.setattr(manifest, "STARTERS", tmp_path)
     assert list(serve().service.chatbots) == ["retrieval", "generative"]
 
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from imagechat_jax import storage
-from imagechat_jax.data import photo_folders, records
+from imagechat_jax.core import storage
+from imagechat_jax.data import photo_files, records
 from imagechat_jax.data.annotations import formats, synthetic
 from imagechat_jax.data.annotations.sources import FORMATS, VERSION, Source, find_sources
 from imagechat_jax.data.problems import checked
@@ -86,19 +86,19 @@ class AnnotatedFolder:
         """
         sources = [source for source in self.sources if split in ("", source.split)]
         tops = [self._images] if self._images else self._folders_around(sources)
-        own, names = photo_folders.of_split(tops, split), " ".join(map(self._name, sources))
+        own, names = photo_files.of_split(tops, split), " ".join(map(self._name, sources))
         # Of val2014 and val2017, the one that the annotations are named for.
         own.sort(key=lambda p: (p.parent if p.name == "images" else p).name not in names)
-        found = photo_folders.find_photos(photos, [*own, *tops], split)
+        found = photo_files.find_photos(photos, [*own, *tops], split)
         for other in ("train", "valid", "test") if split else ():
             if other == split or not (lacking := [n for n, path in enumerate(found) if not path]):
                 continue
-            folders = photo_folders.of_split(tops, other)
-            paths = photo_folders.find_photos([photos[n] for n in lacking], folders, other)
+            folders = photo_files.of_split(tops, other)
+            paths = photo_files.find_photos([photos[n] for n in lacking], folders, other)
             # COCO's numbers are unique across its sets, and its releases deal them differently.
             unsure = {path for path in paths if path and not _is_coco(path)}
             named = self._named(other) if unsure else []
-            taken = unsure.intersection(photo_folders.find_photos(named, folders, other))
+            taken = unsure.intersection(photo_files.find_photos(named, folders, other))
             for n, path in zip(lacking, paths, strict=True):
                 found[n] = None if path in taken else path
         return found
@@ -145,4 +145,4 @@ def _photos_by_id(path: Path, fingerprint: str) -> dict[str, str]:
 
 def _is_coco(path: Path) -> bool:
     is_set = re.fullmatch(r"(?:train|val|test)201[457]", path.parent.name)
-    return bool(is_set and photo_folders.NUMBERED.fullmatch(path.stem))
+    return bool(is_set and photo_files.NUMBERED.fullmatch(path.stem))

@@ -10,9 +10,9 @@ from typing import Any
 from imagechat_jax.data import text_files
 from imagechat_jax.data.annotations import fields
 from imagechat_jax.data.csv_records import identifier, read_csv_records
-from imagechat_jax.data.json_records import read_json_records
 from imagechat_jax.data.problems import Problem, RecordError, Report
 from imagechat_jax.data.records import Record
+from imagechat_jax.data.text_files import read_json_records
 
 _UNANSWERED: Record = {"answer": "", "answers": [], "answer_type": ""}
 

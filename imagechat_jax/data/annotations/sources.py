@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from imagechat_jax import storage
-from imagechat_jax.data import photo_folders, records
+from imagechat_jax.core import storage
+from imagechat_jax.data import photo_files, records
 from imagechat_jax.data.annotations import formats
 from imagechat_jax.data.problems import Report
 from imagechat_jax.data.records import Record
@@ -105,7 +105,7 @@ def find_sources(top: Path) -> tuple[list[Source], list[Path]]:
         for name in sorted(names):
             if (plain := name.lower().removesuffix(".gz")).endswith(("json", "jsonl", "sv")):
                 named = re.search(rf"(?<![a-z]){_SPLIT}", plain)
-                split = photo_folders.split_of(named["split"] if named else "".join(around[-1:]))
+                split = photo_files.split_of(named["split"] if named else "".join(around[-1:]))
                 files[is_natural, split, plain].append(Path(folder, name))
     sources = []
     unread: list[Path] = []

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from imagechat_jax import caches, storage
+from imagechat_jax.core import caches, storage
 from imagechat_jax.data import scenes
 
 _SIZES = {"train": 192, "val": 32, "test": 32}

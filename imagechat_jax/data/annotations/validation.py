@@ -4,8 +4,8 @@ import collections
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax import progress
-from imagechat_jax.data import photo_contents
+from imagechat_jax.core import progress
+from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.annotations.sources import FORMATS, Source
 from imagechat_jax.data.dialogues import SPLITS
@@ -51,7 +51,7 @@ def survey(folder: AnnotatedFolder) -> tuple[dict[str, Any], list[Problem], list
             }
     for split in SPLITS[1:]:
         shared = {
-            "photo": photo_contents.repeated(photos[split], photos["train"]),
+            "photo": photo_files.repeated(photos[split], photos["train"]),
             "user": sorted(users[split] & users["train"]),
         }
         for name, found in shared.items():

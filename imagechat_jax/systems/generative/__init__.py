@@ -2,5 +2,5 @@
 
 from imagechat_jax.registry import register
 
-register("task", "generative")("imagechat_jax.tasks.generative:Generative")
-register("preset", "generative")("imagechat_jax.presets.generative:get_config")
+register("task", "generative")("imagechat_jax.systems.generative.task:Generative")
+register("preset", "generative")("imagechat_jax.systems.generative.presets:get_config")

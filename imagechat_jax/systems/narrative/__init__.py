@@ -2,10 +2,10 @@
 
 from imagechat_jax.registry import register
 
-register("task", "regions")("imagechat_jax.tasks.narrative.regions:Regions")
-register("task", "describing")("imagechat_jax.tasks.narrative.describing:Describing")
-register("task", "answers")("imagechat_jax.tasks.narrative.answers:Answers")
-register("task", "attention")("imagechat_jax.tasks.narrative.attention:Attention")
-register("task", "mentions")("imagechat_jax.tasks.narrative.mentions:Mentions")
-register("task", "preference")("imagechat_jax.tasks.narrative.preference:Preference")
-register("preset", "narrative")("imagechat_jax.presets.narrative:get_config")
+register("task", "regions")("imagechat_jax.systems.narrative.tasks.regions:Regions")
+register("task", "describing")("imagechat_jax.systems.narrative.tasks.captions:Describing")
+register("task", "answers")("imagechat_jax.systems.narrative.tasks.answers:Answers")
+register("task", "attention")("imagechat_jax.systems.narrative.tasks.grounding:Attention")
+register("task", "mentions")("imagechat_jax.systems.narrative.tasks.word_presence:Mentions")
+register("task", "preference")("imagechat_jax.systems.narrative.tasks.preference:Preference")
+register("preset", "narrative")("imagechat_jax.systems.narrative.presets:get_config")

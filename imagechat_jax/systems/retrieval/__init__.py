@@ -2,8 +2,10 @@
 
 from imagechat_jax.registry import register
 
-register("task", "retrieval")("imagechat_jax.tasks.retrieval:Retrieval")
-register("task", "sentence_retrieval")("imagechat_jax.tasks.sentence_retrieval:SentenceRetrieval")
-register("task", "pretrain")("imagechat_jax.tasks.pretrain:Pretrain")
-register("preset", "retrieval")("imagechat_jax.presets.retrieval:get_config")
-register("preset", "pretrain")("imagechat_jax.presets.pretrain:get_config")
+register("task", "retrieval")("imagechat_jax.systems.retrieval.task:Retrieval")
+register("task", "sentence_retrieval")(
+    "imagechat_jax.systems.retrieval.sentence_task:SentenceRetrieval"
+)
+register("task", "pretrain")("imagechat_jax.systems.retrieval.pretrain_task:Pretrain")
+register("preset", "retrieval")("imagechat_jax.systems.retrieval.presets:get_config")
+register("preset", "pretrain")("imagechat_jax.systems.retrieval.pretrain_presets:get_config")

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
-from imagechat_jax import decoding, storage
+from imagechat_jax import decoding
+from imagechat_jax.core import storage
 from imagechat_jax.data import photos
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import llama, smolvlm, smolvlm_files, smolvlm_inputs

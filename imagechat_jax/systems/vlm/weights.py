@@ -10,10 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from imagechat_jax import caches, progress, storage
+from imagechat_jax.core import caches, progress, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.models import hub
-from imagechat_jax.pretrained import linear, llama, smolvlm, smolvlm_files
+from imagechat_jax.pretrained import hub, linear, llama, smolvlm, smolvlm_files
 
 _ROUNDING = 1  # The version of `linear.quantise`, which keys the cache.
 

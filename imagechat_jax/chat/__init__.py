@@ -1,1 +1,0 @@
-"""A trained dialogue model put to use: its index of replies, and conversations."""

@@ -1,0 +1,1 @@
+"""Foundations: configs, storage, caches, local and gs:// folders, sharding and hosts."""

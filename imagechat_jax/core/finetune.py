@@ -1,0 +1,19 @@
+"""Fine-tuning: `finetune:MODEL` is that model's own config, set to go on gently from it."""
+
+from ml_collections import ConfigDict
+
+from imagechat_jax.core import configs, manifest
+
+
+def get_config(model: str = "starter:retrieval") -> ConfigDict:
+    config = manifest.config_of(manifest.read_manifest(manifest.model_path(model)))
+    config.init.update(model=model, weights="all")
+    config.data.update(source="", images="")
+    for part in configs.parts(config).values():
+        train = part.train
+        train.update(steps=0, epochs=8.0, eval_every=0, patience=4, schedule="linear", warmup=0.05)
+        train.update(batch_size=min(train.batch_size, 64), learning_rate=train.learning_rate / 2)
+    if "index_replies" in config:
+        config.index_replies = max(config.index_replies, 2000)
+        config.keep_replies = True
+    return config

@@ -1,1 +1,0 @@
-"""Frozen pretrained networks run over data, with the results cached."""

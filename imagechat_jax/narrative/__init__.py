@@ -1,1 +1,0 @@
-"""A trained narrative model put to use."""

@@ -1,0 +1,285 @@
+"""Writing the next reply: TransResNet-GEN."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any, Self, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from ml_collections import ConfigDict
+
+from imagechat_jax import decoding
+from imagechat_jax.data.examples import Examples, Joined, Terminated, predict
+from imagechat_jax.data.packing import Packing
+from imagechat_jax.decoding import steering
+from imagechat_jax.errors import UserError
+from imagechat_jax.metrics import replies as reply_metrics
+from imagechat_jax.nn import losses, transformer
+from imagechat_jax.nn.layers import Batch
+from imagechat_jax.nn.sentence_heads import Mlp, SentenceSummary
+from imagechat_jax.systems.generative.model import Generator
+from imagechat_jax.systems.retrieval.task import as_retrieval, with_reply_encoder
+from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
+from imagechat_jax.training import reply_scores
+from imagechat_jax.training.dialogue_task import DialogueTask, Turns, missing_photos
+from imagechat_jax.training.task import Pretrained, Request, Scores, Step, Trained, Variables
+
+_TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
+BEAMS_AT_ONCE = 128  # Rows times beams in one batch.
+_PER_ROW = 7  # Image-Chat's sources average 15 of the 128 places in a row.
+_PACKED_TURNS, _PACKED_WIDTH = 16, 96  # Below these, packing sources saves a search no time.
+_MAX_WIDTH, _MAX_LENGTH = 256, 512
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    options: decoding.Options
+    guidance: float
+    repeat_penalty: float
+    seed: int
+
+
+class Generative(DialogueTask):
+    goal = "ppl"
+    higher_is_better = False
+
+    @classmethod
+    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
+        task = super().prepare(config, parent)
+        task.search()  # A bad decoding setting is better met before training than after.
+        assert task.train_corpus is not None
+        constant = reply_metrics.best_constant_reply(task.train_corpus.replies())
+        task.assets = {**task.assets, "constant_reply": constant}
+        return task
+
+    def build_module(self) -> nn.Module:
+        model = self.config.model
+        sizes = transformer.Sizes(**model.encoder)
+        return Generator(
+            len(self.vocabulary),
+            sizes,
+            dataclasses.replace(sizes, layers=model.decoder_layers),
+            self.photo_encoder(sizes.width, model.photo_layers, model.photo_dropout),
+            self._sentence_summary(),
+            summary=model.summary,
+            copying=model.copy,
+            output_bias=model.output_bias,
+            word_dropout=model.word_dropout,
+            context_dropout=model.context_dropout,
+            dtype=self.config.train.dtype,
+        )
+
+    def _sentence_summary(self) -> SentenceSummary | None:
+        model, inputs = self.config.model, self.config.inputs
+        if "sentences" not in self.config or not (
+            model.summary and (inputs.style or inputs.history)
+        ):
+            return None
+        mlp = Mlp(
+            model.head_width, model.encoder.width, model.head_dropout, self.config.train.dtype
+        )
+        return SentenceSummary(self.sentences.module(), mlp)
+
+    def pretrained(self) -> dict[str, Pretrained]:
+        text = (
+            self.sentences.pretrained("sentence_encoder/sentences")
+            if self._sentence_summary()
+            else {}
+        )
+        return {**super().pretrained(), **text}
+
+    def initial_variables(self, key: jax.Array) -> Variables:
+        variables = super().initial_variables(key)
+        if self.config.model.output_bias:
+            counts = np.array(self.vocabulary.counts, np.float32) + 1
+            counts[[END, UNKNOWN]] = counts.sum() / 30
+            variables["params"]["word_bias"] = np.log(counts / counts.sum())
+        return variables
+
+    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+        if self.config.init.weights == "all":
+            return super().inherit(variables, parent)
+        params = variables["params"]
+        # The generator scales its word vectors up as it reads them, which the parent may not.
+        is_scaled = parent.task.config.model.get("scale_words", True)
+        scale = 1 if is_scaled else self.config.model.encoder.width**0.5
+        encoder = {"words": params["words"] * scale, "stack": params.get("encoder", {})}
+        encoder = with_reply_encoder(encoder, self.vocabulary, parent)
+        params["words"] = encoder["words"] / scale
+        if "stack" in encoder:
+            params["encoder"] = encoder["stack"]
+        return variables
+
+    def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
+        corpus, inputs = turns.corpus, self.config.inputs
+        texts = self.tokens(corpus.texts, corpus.key)
+        has_style = (corpus.style >= 0) & inputs.style
+        parts = np.column_stack(
+            [
+                np.where(has_style, len(texts) + corpus.style, -1),
+                np.where(inputs.history, corpus.history, -1),
+            ]
+        )
+        tokens = np.concatenate([texts, self.tokens(self.style_texts(corpus))])
+        source = Joined(tokens, parts, self.config.text.history_tokens, pinned=1, spare=1)
+        if (marks := self.vocabulary.photo_marks) is not None:
+            source = dataclasses.replace(source, spare=2, last=marks[turns.has_photo.astype(int)])
+        columns = {"source": source, "has_style": has_style, **self.photo_columns(turns)}
+        examples = Examples(columns)
+        if self._sentence_summary():
+            examples = examples.beside(self.sentences.contexts(corpus, self.style_texts(corpus)))
+        if not replies:
+            return examples
+        target = Terminated(texts, corpus.reply)
+        packing = Packing(
+            {"source": source.lengths, "target": target.lengths},
+            {"source": source.width, "target": target.width},
+        )
+        return examples.beside(
+            Examples({"target": target}, [packing] if self.config.train.pack else [])
+        )
+
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+        (logits, target), updated = self.apply_in_training(variables, key, batch)
+        counts = target.is_real & target.spread(batch["mask"])
+        return Step(
+            losses.masked_mean(losses.token_losses(logits, target.ids), counts), {}, updated
+        )
+
+    def _reply_losses(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
+        """Returns each reply's negative log-likelihood and its tokens, the end included."""
+        logits, target = self.apply(variables, batch)
+        each = losses.token_losses(logits, target.ids) * target.is_real
+        return target.sum_by_text(each, len(batch["mask"])), (batch["target"] != PAD).sum(axis=1)
+
+    def validate(self, variables: Variables, examples: Examples) -> Scores:
+        total, tokens = predict(self._reply_losses, variables, examples, batch_size=64)
+        perplexity = _perplexity(total, tokens)
+        at_chance = perplexity > len(self.vocabulary) / 2
+        return {"examples": len(total), "ppl": perplexity, "at_chance": at_chance}
+
+    def search(self, changes: Mapping[str, Any] | None = None, ranked: bool = False) -> Search:
+        """Returns the model's way of decoding, or of sampling for a ranker, with changes."""
+        settings = {**self.config.decoding, **(self.config.ranking if ranked else {})}
+        if unknown := set(changes or ()) - set(settings):
+            raise UserError(f"{unknown.pop()} is no decoding option. Use {', '.join(settings)}.")
+        settings.update(changes or {})
+        guidance, penalty, seed = map(settings.pop, ("guidance", "repeat_penalty", "seed"))
+        options = decoding.Options(**settings)
+        if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
+            raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
+        asked = {**self.config.decoding, **(changes or {})}  # Not the ranker's own top_k.
+        if options.method != "sample" and (asked["top_k"] or asked["top_p"] < 1):
+            _log.warning("top_k and top_p shape samples alone. Set decoding.method to sample.")
+        if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
+            raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
+        if not 0 <= penalty < math.inf or not 0 <= seed < 2**31:
+            raise UserError("Make repeat_penalty and seed 0 or more, and not huge.")
+        return Search(options, guidance, penalty, seed)
+
+    def generate(self, variables: Variables, turns: Turns, search: Search) -> list[list[str]]:
+        """Returns each turn's distinct replies, best first."""
+        examples = self._packed_for_search(self.examples_for(turns, replies=False))
+        size = max(1, BEAMS_AT_ONCE // search.options.width)
+        found = predict(self._decode, variables, examples, size, (search,), "Generating")
+        return [
+            list(dict.fromkeys(self.vocabulary.decode(ids) for ids in tokens[is_found]))
+            for tokens, is_found in zip(
+                found.tokens, found.scores > decoding.NO_HYPOTHESIS, strict=True
+            )
+        ]
+
+    def _packed_for_search(self, examples: Examples) -> Examples:
+        source = cast(Joined, examples.columns["source"])
+        pays = len(source) >= _PACKED_TURNS and source.width >= _PACKED_WIDTH
+        # Packed sources are read as one memory, which several devices would have to share.
+        if not (self.config.train.pack and pays and jax.device_count() == 1):
+            return examples
+        packing = Packing({"source": source.lengths}, {"source": source.width}, _PER_ROW)
+        return examples.beside(Examples({}, [packing]))
+
+    def _decode(self, variables: Variables, batch: Batch, search: Search) -> decoding.Hypotheses:
+        source, options = batch["source"], search.options
+        rows = len(source)
+        contexts = [self.apply(variables, batch, jnp.ones(rows, bool), method="encode")]
+        if search.guidance:
+            blank = {name: array for name, array in batch.items() if name != "source_slots"}
+            blank["source"] = source[:, :1]
+            contexts.append(self.apply(variables, blank, jnp.zeros(rows, bool), method="encode"))
+
+        if "source_slots" in batch:
+            contexts[0] = contexts[0].as_one_row()
+
+        def step(state: Any, last: jax.Array, position: jax.Array) -> tuple[jax.Array, Any]:
+            caches, said = state
+            outputs = [
+                self.apply(variables, context, cache, last, position, method="step")
+                for context, cache in zip(contexts, caches, strict=True)
+            ]
+            logits, said = outputs[0][0], said.at[:, :, position].set(last)
+            if search.guidance:
+                logits = steering.guide(logits, outputs[1][0], search.guidance)
+            if search.repeat_penalty:
+                costs = search.repeat_penalty * steering.content_weights(self.vocabulary.counts)
+                logits = steering.discourage(logits, said, costs)
+            return logits, ([cache for _, cache in outputs], said)
+
+        # A row's samples follow from its own text, and not from its place in the batch.
+        text_hashes = (source * jnp.arange(1, source.shape[1] + 1) ** 3).sum(axis=1)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(search.seed), text_hashes)
+        caches = [self.module.empty_caches(rows, options.max_length)] * len(contexts)
+        state = caches, jnp.full((rows, options.max_length), PAD)
+        return decoding.decode(
+            step, state, rows, options, _TOKENS, context=source, keys=keys, active=batch["mask"]
+        )
+
+    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
+        judge, ranker = request.judge, request.ranker
+        if judge and ranker and judge.checksum == ranker.checksum:
+            raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
+        turns = self.requested(examples, request)
+        search = self.search(request.decoding, ranked=bool(ranker))
+        ranking_task = as_retrieval(ranker, "The ranker") if ranker else None
+        relevance = judge and reply_scores.Relevance(judge, examples.info, request)
+        options = self.generate(variables, turns, search)
+        if ranker and ranking_task:
+            seen = ranking_task.look_at(turns.corpus, turns.paths)
+            options = reply_scores.rank(ranker, seen, options)
+        guesses = [found[0] if found else "" for found in options]
+        if request.predictions:
+            reply_scores.write_predictions(request.predictions, turns, guesses)
+
+        total, tokens = predict(self._reply_losses, variables, self.examples_for(turns), 64)
+        ours = reply_scores.Scorer(turns, guesses, relevance or None)
+
+        def scores(rows: np.ndarray) -> Scores:
+            return {
+                "examples": len(rows),
+                "ppl": _perplexity(total[rows], tokens[rows]),
+                **ours(rows),
+            }
+
+        everything, constant = np.arange(len(guesses)), self.assets["constant_reply"]
+        dull = reply_scores.Scorer(turns, [constant] * len(guesses), relevance or None)
+        baselines = {"constant reply": dull(everything)}
+        if relevance:
+            true = reply_scores.Scorer(turns, turns.corpus.replies(), relevance)
+            baselines["true replies"] = true.relevance(everything)
+        return {
+            **scores(everything),
+            "turns": turns.by_turn(scores),
+            "baselines": baselines,
+            "constant_reply": constant,
+            "missing_images": missing_photos(turns),
+            **({} if judge else {"note": "For relevance, give a retrieval model as --judge."}),
+        }
+
+
+def _perplexity(total: np.ndarray, tokens: np.ndarray) -> float:
+    return math.exp(min(total.sum(dtype=np.float64) / tokens.sum(), 700))

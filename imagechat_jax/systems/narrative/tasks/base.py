@@ -1,0 +1,195 @@
+"""What the narrative tasks share: annotated photos, their features and a vocabulary."""
+
+import abc
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from imagechat_jax.core import storage
+from imagechat_jax.data import photo_files
+from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.sources import FORMATS
+from imagechat_jax.data.examples import Column, Examples, Lookup
+from imagechat_jax.data.records import Record
+from imagechat_jax.errors import UserError
+from imagechat_jax.pretrained import backbones, encoders
+from imagechat_jax.pretrained.extraction import extract
+from imagechat_jax.pretrained.photo_encoders import Backbone
+from imagechat_jax.systems.narrative import caption_questions
+from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.networks.encoders import PhotoSettings, TextSizes
+from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
+from imagechat_jax.training import inheritance
+from imagechat_jax.training.task import Task, Trained, Variables
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """One split's records. `index` gives each one's place among the distinct `photos`."""
+
+    records: list[Record]
+    photos: list[str]
+    paths: list[Path | None]
+    contents: list[str]
+    index: np.ndarray
+    key: str
+    missing_images: int
+
+    @classmethod
+    def of(cls, records: list[Record], folder: AnnotatedFolder, split: str, policy: str) -> "Split":
+        """Finds the records' photos, and applies `policy` to those that are absent or damaged."""
+        named = sorted({record["photo"] for record in records})
+        files = dict(zip(named, folder.find_photos(named, split), strict=True))
+        digests = dict(zip(named, photo_files.sound_digests([*files.values()]), strict=True))
+        present = list(map(bool, digests.values()))
+        stay = photo_files.kept(named, present, policy, f"{split} photos in {folder.path}")
+        photos = list(itertools.compress(named, stay))
+        places = {photo: n for n, photo in enumerate(photos)}
+        kept = [record for record in records if record["photo"] in places]
+        return cls(
+            kept,
+            photos,
+            paths=[files[photo] if digests[photo] else None for photo in photos],
+            contents=[digests[photo] for photo in photos],
+            index=np.array([places[record["photo"]] for record in kept], np.int32),
+            key=storage.digest(storage.digest(records), [p for p in named if not files[p]]),
+            missing_images=present.count(False),
+        )
+
+    def __getitem__(self, field: str) -> list[Any]:
+        return [record[field] for record in self.records]
+
+    def examples(self, columns: Mapping[str, Column], info: Any = None) -> Examples:
+        return Examples(
+            columns,
+            key=self.key,
+            photo_ids=self.photos,
+            photo_contents=self.contents,
+            info=info or self,
+        )
+
+
+class PhotoTask(Task):
+    """A task on the records of the kinds that `config.reads` lists."""
+
+    can_mask_photos = True
+    added_fields = encoders.ADDED_FIELDS
+
+    @classmethod
+    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
+        train = cls.load(config, "train", config.data)
+        if train is None:
+            wanted = " or ".join(FORMATS[kind].example for kind in config.reads)
+            raise UserError(
+                f"{config.data.source} has no training data for {config.task}. Add a file such "
+                f"as {wanted}, or leave the part out of config.parts."
+            )
+
+        def record(size: int, inherited: encoders.Record | None = None) -> Any:
+            load = functools.partial(backbones.load, framing="whole", size=size)
+            return encoders.record_for(config.backbone, load, inherited)
+
+        if parent:  # Its weights belong with its words, labels and axes.
+            theirs, size = parent.task.assets["backbones"][0], config.image_sizes[0]
+            ours = record(size, theirs if size == parent.task.config.image_sizes[0] else None)
+            inheritance.check_encoder("backbone", theirs, ours)
+            return cls(config, {**parent.task.assets, "data": train.key})
+        described = list(map(record, config.image_sizes))
+        assets = {"backbones": described, "data": train.key}
+        return cls(config, assets | cls(config, assets).draw_assets(train))
+
+    @classmethod
+    def load(cls, config: ConfigDict, split: str, data: ConfigDict) -> Split | None:
+        folder = AnnotatedFolder(data.source, data.images)
+        if not (records := cls.read(config, folder, split)):
+            return None
+        is_unmaskable = data.missing_photos == "mask" and not cls.can_mask_photos
+        policy = "skip" if is_unmaskable else data.missing_photos
+        return Split.of(records, folder, split, policy)
+
+    @classmethod
+    def read(cls, config: ConfigDict, folder: AnnotatedFolder, split: str) -> list[Record]:
+        records = folder.read(config.reads, split)
+        if split == "train" and records and "ask_captions" in config and config.ask_captions:
+            records += [
+                {"photo": record["photo"], "text": question, "answer": answer, "answers": [answer]}
+                for record in folder.read(["captions"], split)
+                for question, answer in caption_questions.pairs(record["text"])
+            ]
+        return records
+
+    @abc.abstractmethod
+    def draw_assets(self, train: Split) -> dict[str, Any]:
+        """Returns the assets that come from the training data. The backbones are there already."""
+
+    @abc.abstractmethod
+    def examples_of(self, split: Split) -> Examples: ...
+
+    def examples(self, split: str, data: ConfigDict) -> Examples | None:
+        loaded = self.load(self.config, split, data)
+        return None if loaded is None else self.examples_of(loaded)
+
+    @functools.cached_property
+    def backbones(self) -> list[Backbone]:
+        """One for each of `config.image_sizes`."""
+        return [backbones.reopen(described) for described in self.assets["backbones"]]
+
+    @property
+    def map_names(self) -> list[str]:
+        """The backbone's maps that this task reads."""
+        return sorted({v for name, v in self.config.model.items() if name.endswith("map")})
+
+    def shape_of(self, output: str, scale: int = 0) -> tuple[int, ...]:
+        shapes = self.assets["backbones"][scale]["shapes"]
+        if output not in shapes:
+            raise UserError(f"The backbone has no {output!r} map. Use {', '.join(shapes)}.")
+        return tuple(shapes[output])
+
+    def pooled(self, split: Split) -> Lookup:
+        return Lookup(extract(self.backbones[0], split.paths).arrays["pooled"], split.index)
+
+    def pooled_of(self, sights: Iterable[Sight]) -> np.ndarray:
+        return np.stack([sight.features(self.backbones[0], "pooled") for sight in sights])
+
+    def photo_settings(self) -> PhotoSettings:
+        return PhotoSettings(**self.config.model.photo)
+
+    def text_sizes(self) -> TextSizes:
+        return TextSizes(**self.config.model.text)
+
+    def draw_vocabulary(self, texts: Iterable[str], always: Iterable[str] = ()) -> dict[str, Any]:
+        least = self.config.text.min_count
+        words = Vocabulary.build(Tokenizer(), map(_unended, texts), least, always)
+        return {"vocabulary": words.to_json()}
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_json(self.assets["vocabulary"])
+
+    def tokens(self, texts: Iterable[str]) -> np.ndarray:
+        return self.vocabulary.encode(list(map(_unended, texts)), self.config.text.max_tokens)
+
+    def blank_tokens(self, *rows: int) -> np.ndarray:
+        return np.ones((*rows, self.config.text.max_tokens), np.int32)
+
+    def blank_photos(self, *rows: int) -> np.ndarray:
+        return np.ones((*rows, *self.shape_of("pooled")), np.float32)
+
+    def label_vectors(self, labels: Sequence[str]) -> Variables:
+        """Returns the `labels` collection of a module whose `zero_shot` scores these labels."""
+        if (tower := self.backbones[0].text_tower) is None:
+            raise UserError("model.zero_shot needs SigLIP as the backbone. Turn it off.")
+        vectors = tower.encode([f"a photo of {label}." for label in labels])
+        return {"zero_shot": {"vectors": np.array(vectors)}}
+
+
+def _unended(text: str) -> str:
+    """The closing mark says nothing and costs a step."""
+    return re.sub(r"[\s?./]{1,8}$", "", text)

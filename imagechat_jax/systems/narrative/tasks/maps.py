@@ -1,0 +1,74 @@
+"""The feature maps that the region and attention networks read."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imagechat_jax.core import caches, storage
+from imagechat_jax.core.caches import agreed_array
+from imagechat_jax.data.examples import Lookup
+from imagechat_jax.pretrained.extraction import extract
+from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.map_pca import Reduction
+from imagechat_jax.systems.narrative.tasks.base import PhotoTask, Split
+
+_FIT_PHOTOS = 400
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureMap:
+    """One map of one of a task's backbones, as its network is given it."""
+
+    task: PhotoTask
+    scale: int
+    output: str
+    cells: int  # The most that a side keeps when the map is reduced.
+
+    @property
+    def name(self) -> str:
+        return f"{self.output} map {self.scale}, {self.cells} cells"
+
+    def draw_assets(self, train: Split) -> dict[str, Any]:
+        """Fits the reduction, if the config asks for one."""
+        side, _, _ = self.task.shape_of(self.output, self.scale)
+        if not (width := self.task.config.model.reduce_to):
+            return {}
+        cells = max(n for n in range(1, min(side, self.cells) + 1) if side % n == 0)
+        maps = self._raw(train.paths[:: max(len(train.paths) // _FIT_PHOTOS, 1)])
+        key = storage.digest(self.task.backbones[self.scale].cache_key, train.key, self.name, width)
+        # Cached, since another thread count would give other bits and so stop a run resuming.
+        fitted = caches.array("axes", key, lambda: Reduction.fit(maps, cells, width).projection)
+        return {self.name: Reduction(cells, fitted).to_json()}
+
+    @functools.cached_property
+    def reduction(self) -> Reduction | None:
+        stored = self.task.assets.get(self.name)
+        return Reduction.from_json(stored) if stored else None
+
+    def blank(self, rows: int) -> np.ndarray:
+        shape = self.task.shape_of(self.output, self.scale)
+        if reduction := self.reduction:
+            shape = reduction.cells, reduction.cells, reduction.projection.shape[1]
+        return np.ones((rows, *shape), np.float16)
+
+    def column(self, split: Split) -> Lookup:
+        if (reduction := self.reduction) is None:
+            return Lookup(self._raw(split.paths), split.index)
+        contents = [path and storage.file_digest(path) for path in split.paths]
+        key = storage.digest(self.task.assets[self.name], contents)
+        table = agreed_array("maps", key, lambda: reduction(self._raw(split.paths)))
+        return Lookup(table, split.index)
+
+    def of(self, sight: Sight) -> np.ndarray:
+        """Returns a batch of one."""
+        raw = sight.features(self.task.backbones[self.scale], self.output)[None].astype(np.float16)
+        return self.reduction(raw) if self.reduction else raw
+
+    def _raw(self, paths: Sequence[Path | None]) -> np.ndarray:
+        # What else will be read of these photos comes from the same pass.
+        outputs = ("pooled", *self.task.map_names)
+        return extract(self.task.backbones[self.scale], paths, outputs).arrays[self.output]

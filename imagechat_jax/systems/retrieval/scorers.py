@@ -1,0 +1,62 @@
+"""A retrieval model's scores, each the dot product of a turn's vector with a reply's.
+
+`chat` joins the vectors, so that one product searches an index. `evaluate` multiplies the same
+vectors for each turn's own choices.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from imagechat_jax.metrics import ranking
+from imagechat_jax.training.dialogue_task import Turns
+from imagechat_jax.training.task import Variables
+
+# For each turn, the numbers of its candidates among the corpus's texts, the true reply first.
+Choices = Sequence[np.ndarray]
+
+
+class Scorer(NamedTuple):
+    """The two sides of one or more scores. Each side gives an array of vectors for each score."""
+
+    contexts: Callable[[Variables, Turns], list[np.ndarray]]
+    replies: Callable[[Variables, Sequence[str]], list[np.ndarray]]
+    needs_photo: bool = False  # It scores 0 without one, so those turns' replies need no encoding.
+
+
+def unweighted(
+    scorers: Sequence[Scorer], variables: Variables, turns: Turns, choices: Choices
+) -> list[np.ndarray]:
+    """Returns [C, K] for each turn: the K scores of its C choices."""
+    columns = []
+    for scorer in scorers:
+        rows = np.flatnonzero(turns.has_photo | (not scorer.needs_photo)).tolist()
+        if not rows:
+            continue
+        used = np.unique(np.concatenate([choices[row] for row in rows]))
+        places = [np.searchsorted(used, choices[row]) for row in rows]
+        contexts = scorer.contexts(variables, turns)
+        replies = scorer.replies(variables, [turns.corpus.texts[n] for n in used])
+        for context, reply in zip(contexts, replies, strict=True):
+            column = [np.zeros(len(texts), np.float32) for texts in choices]
+            for row, scores in zip(rows, score_choices(context[rows], reply, places), strict=True):
+                column[row] = scores
+            columns.append(column)
+    return [np.stack(scores, axis=1) for scores in zip(*columns, strict=True)]
+
+
+def weighted(parts: Sequence[np.ndarray], weights: np.ndarray) -> list[np.ndarray]:
+    """Sums each turn's scores [C, K] under the first K weights."""
+    return [(scores * weights[: scores.shape[1]]).sum(axis=1) for scores in parts]
+
+
+def score_choices(queries: np.ndarray, keys: np.ndarray, choices: Choices) -> list[np.ndarray]:
+    """Returns each query's dot products with its chosen keys."""
+    # Not a BLAS product, which may round equal rows differently and so break their ties.
+    return [np.einsum("cd,d->c", keys[row], q) for q, row in zip(queries, choices, strict=True)]
+
+
+def rank_first(scores: Sequence[np.ndarray]) -> np.ndarray:
+    """Returns the rank of each turn's first score among its others."""
+    return np.concatenate([ranking.ranks(row[:1], row[None, 1:]) for row in scores])
