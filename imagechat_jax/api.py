@@ -25,17 +25,9 @@ def train(
     an index of its training replies, so that it can chat at once. Other files with the names
     that a run writes are refused, or with `overwrite` replaced.
     """
-    from imagechat_jax.core import sharding
-    from imagechat_jax.systems.retrieval import indexing
-    from imagechat_jax.training import run, workdirs
+    from imagechat_jax.training import run
 
-    config = load_config(config) if isinstance(config, str) else config
-    checked = configs.resolved(config)  # Nothing is deleted for a config that cannot run.
-    sharding.on_lead(lambda: workdirs.make_room(checked, workdir, overwrite))
-    result = run.train(config, workdir)
-    if config.get("index_replies"):
-        indexing.index_training_replies(workdir)
-    return result
+    return run.train(load_config(config) if isinstance(config, str) else config, workdir, overwrite)
 
 
 @writing()
@@ -57,17 +49,35 @@ def evaluate(
     narratives: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Returns a model's scores on a split, as percentages. See `imagechat evaluate --help`.
+    """Scores a model on a split.
 
-    `decoding` and `narration` replace fields of those sections of the model's config.
-    `predictions` replaces only earlier predictions, unless `overwrite` is set.
+    Example:
+      imagechat_jax.evaluate("my_model", split="valid", limit=500)["r@1"]
+
+    Args:
+      model: A model folder. The default is the retrieval starter.
+      source: A data folder. The default is the one that the model trained on.
+      split: train, valid or test.
+      images: A folder of photos, if they are not in the data folder.
+      missing_photos: mask, skip or refuse. The default is the model's setting.
+      shuffle: photo, style or history: deal it anew, to see whether the model uses it.
+      limit: Score a seeded sample of this size.
+      judge: A retrieval model that scores the relevance of generated replies.
+      ranker: A retrieval model that picks among a generator's samples.
+      decoding: Changes to the model's `config.decoding`.
+      predictions: A file to write the model's outputs to.
+      parts: Of a model of several parts, score only these.
+      narration: Changes to the model's `config.narration`.
+      narratives: A file of another system's narratives, to score alone or beside `model`.
+      overwrite: Whether `predictions` may replace a file that is not earlier predictions.
+
+    Returns:
+      The scores as percentages, each perhaps with its `NAME_interval`, and any `baselines`.
     """
     from imagechat_jax.core import sharding
-    from imagechat_jax.systems.narrative import evaluation as narrative
-    from imagechat_jax.systems.retrieval import indexing
-    from imagechat_jax.training import evaluation
+    from imagechat_jax.training import evaluation, narrative_scores
     from imagechat_jax.training.model_folder import ModelFolder
-    from imagechat_jax.training.task import Request
+    from imagechat_jax.training.task import EvalOptions
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
@@ -80,27 +90,23 @@ def evaluate(
             return str(outputs.check_file(target, "predictions", inputs, overwrite))
 
         predictions = sharding.on_lead(check)
-    request = Request(
+    options = EvalOptions(
         shuffle=shuffle or "",
         limit=limit,
         judge=ModelFolder(judge).only_part() if judge else None,
         ranker=ModelFolder(ranker).only_part() if ranker else None,
         decoding=decoding or {},
         predictions=str(predictions or ""),
+        parts=parts,
+        narration=narration or {},
+        narratives=str(narratives or ""),
     )
     changes = {"source": source, "images": images, "missing_photos": missing_photos}
     data = {name: str(value) for name, value in changes.items() if value}
     split = "valid" if split == "val" else split
-    wanted = narrative.Wanted(split, data, request, parts, narration or {}, str(narratives or ""))
     if narratives and not model:
-        return narrative.evaluate_file(wanted)
-    folder = ModelFolder(model or "starter:retrieval")
-    if "parts" in folder.config:
-        return narrative.evaluate(folder.path, wanted)
-    if parts or narration or narratives:
-        raise UserError("--parts and --narratives are for narrative models. Give one as --model.")
-    part = indexing.as_served(folder)
-    return evaluation.evaluate(part, split, evaluation.data_config(part, data), request)
+        return narrative_scores.score_file(split, data, options)
+    return evaluation.evaluate(ModelFolder(model or "starter:retrieval"), split, data, options)
 
 
 @writing()
@@ -130,10 +136,13 @@ def index(
     Returns:
       The count of `replies`, the `model`, and as `earlier` the number of any replaced index.
     """
-    from imagechat_jax.systems.retrieval import indexing
+    from imagechat_jax.training.model_folder import ModelFolder
 
-    change = indexing.Change(replies, add, subjects, style_bonus, restore)
-    return indexing.index(model or "starter:retrieval", change, output, overwrite)
+    folder = ModelFolder(model or "starter:retrieval")
+    if not (edit := getattr(folder.task_class, "edit_index", None)):
+        raise UserError(f"{folder.name} is a {folder.kind} model. Give a retrieval model to index.")
+    change = {"replies": replies, "add": add, "subjects": subjects, "style_bonus": style_bonus}
+    return edit(folder, output, overwrite, restore=restore, **change)
 
 
 def _files_of(model: PathLike) -> list[PathLike]:

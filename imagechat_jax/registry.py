@@ -1,11 +1,15 @@
 """Tasks, presets, encoders and combiners by name: the package's own, and anyone's plug-ins."""
 
+import contextlib
 import functools
 import importlib
 import importlib.metadata
+import os
 import pkgutil
 import re
-from collections.abc import Callable
+import runpy
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from imagechat_jax.errors import UserError
@@ -78,6 +82,30 @@ def names(kind: str) -> list[str]:
     _load_systems()
     _load_installed()
     return sorted(_entries[kind])
+
+
+def load(plugin: str) -> None:
+    """Runs a .py file or imports a module, for the names that it registers."""
+    with running(plugin):
+        if plugin.endswith(".py"):
+            runpy.run_path(os.path.expanduser(plugin))
+        else:
+            importlib.import_module(plugin)
+
+
+@contextlib.contextmanager
+def running(name: str) -> Iterator[None]:
+    """Turns an error in a user's own code into a message that names its line."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # The file is the user's own code, and may raise anything.
+        lines = [
+            at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == name
+        ]
+        place = f"{name}, line {lines[-1]}" if lines else name
+        raise UserError(f"{place}: {type(error).__name__}: {error}. Mend the file.") from None
 
 
 def _check_kind(kind: str) -> None:

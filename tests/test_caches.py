@@ -9,7 +9,7 @@ import pytest
 
 from imagechat_jax import api
 from imagechat_jax.core import caches, storage
-from imagechat_jax.core.caches import RowStore, agreed_array
+from imagechat_jax.core.caches import RowStore, cached_on_all_hosts
 from imagechat_jax.data import corpus, synthetic
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.dialogues import DialogueFolder
@@ -37,7 +37,7 @@ STAGES = {
     "corpora": _corpus,
     "rows": _rows,
     "tokens": lambda: caches.array("tokens", "key", lambda: ROWS).tolist(),
-    "reply_vectors": lambda: agreed_array("reply_vectors", "key", lambda: ROWS).tolist(),
+    "reply_vectors": lambda: cached_on_all_hosts("reply_vectors", "key", lambda: ROWS).tolist(),
 }
 
 

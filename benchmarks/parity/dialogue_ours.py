@@ -10,10 +10,10 @@ from dialogue_inputs import DIALOGUES
 from imagechat_jax.core import configs
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.dialogues import Dialogue
-from imagechat_jax.data.examples import predict
 from imagechat_jax.nn import losses
 from imagechat_jax.training.dialogue_task import Photos, Turns
 from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.prediction import predict
 
 
 def retrieval_scores(task, variables, turns):
@@ -47,7 +47,7 @@ def compare(folder, photo):
         imagechat("convert", folder / f"model{number}", model, f"--styles={folder}/styles.txt")
         task, variables, *_ = ModelFolder(model).only_part()
         if name.endswith(":paper"):  # The preset itself must be ParlAI's model.
-            task = type(task)(configs.load(name), task.assets)
+            task = type(task)(configs.load(name), task.metadata)
         if task.config.task == "retrieval":
             yield f"{name}: scores", retrieval_scores(task, variables, turns), theirs
         else:

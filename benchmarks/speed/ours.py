@@ -15,7 +15,7 @@ import timing
 from imagechat_jax import registry
 from imagechat_jax.core import configs, sharding, storage
 from imagechat_jax.core.sections import changed
-from imagechat_jax.data.examples import Plan, batches
+from imagechat_jax.data.examples import BatchSchedule, sharded_batches
 from imagechat_jax.data.replies import Candidate
 from imagechat_jax.pretrained import backbones, extraction
 from imagechat_jax.systems.retrieval.index import Index
@@ -58,8 +58,8 @@ def paper_task(name, source, dtype="float32"):
     """Returns a task that takes photo features, but has no backbone to make them."""
     changes = {"data.source": str(source), "train.dtype": dtype, "inputs.photo": False}
     config = changed(configs.load(f"{name}:paper"), changes)
-    assets = registry.lookup("task", name).prepare(config, None).assets
-    return registry.lookup("task", name)(config, {**assets, "trained_on_photos": True})
+    metadata = registry.lookup("task", name).prepare(config, None).metadata
+    return registry.lookup("task", name)(config, {**metadata, "trained_on_photos": True})
 
 
 def training_turns(task):
@@ -105,12 +105,12 @@ def _training(task, repeats, count_flops):
     """The trainer's loader and step together, as the training loop calls them."""
     turns = training_turns(task)
     examples, mesh = task.examples_for(turns), sharding.make_mesh()
-    plan = Plan.of(task.config, len(examples))
+    plan = BatchSchedule.of(task.config, len(examples))
     optimizer = steps.make_optimizer(task, plan.steps)
     state = jax.jit(steps.new_state, static_argnums=1)(random_variables(task, examples), optimizer)
     placed = sharding.for_state(state, mesh, fully_sharded=False)
     state, step = jax.device_put(state, placed), steps.make_step(task, optimizer, placed, mesh)
-    loader = batches(examples, plan, 0, mesh)
+    loader = sharded_batches(examples, plan, 0, mesh)
 
     def work(_):
         nonlocal state
@@ -150,7 +150,7 @@ def beam(arguments, repeats, dtype="float32"):
     examples, words = task.examples_for(turns), len(task.vocabulary)
     variables = jax.device_put(random_variables(task, examples))
     search = task.search({"max_length": BEAM_STEPS, "min_length": BEAM_STEPS - 1})
-    plan = Plan(len(examples), BEAM_CONTEXTS, 1 + repeats, seed=0)
+    plan = BatchSchedule(len(examples), BEAM_CONTEXTS, 1 + repeats, seed=0)
     rows = [plan.rows(number) for number in range(plan.steps)]
 
     def work(number):

@@ -29,7 +29,7 @@ from imagechat_jax.data import (
     candidates,
     records,  # noqa: F401  Loading TFDS is not the work.
 )
-from imagechat_jax.data.examples import Plan, batches
+from imagechat_jax.data.examples import BatchSchedule, sharded_batches
 from imagechat_jax.training.dialogue_task import Photos, Turns
 
 MAX_GROWTH = 12  # Of the preparation time, for ten times the data.
@@ -54,8 +54,8 @@ def prepare_and_load(folder):
     made_up.write_features(path, *shape)
     features = np.asarray(np.memmap(path, np.float32, "r", shape=shape))
     examples = task.examples_for(Turns(corpus, Photos(features, np.ones(len(features), bool))))
-    plan = Plan.of(task.config, len(examples))
-    loader = batches(examples, plan, 0, sharding.make_mesh())
+    plan = BatchSchedule.of(task.config, len(examples))
+    loader = sharded_batches(examples, plan, 0, sharding.make_mesh())
     next(loader)
     start, loaded = time.perf_counter(), 0
     for batch in itertools.islice(loader, LOADED // plan.batch_size):

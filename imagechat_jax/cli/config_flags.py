@@ -1,13 +1,12 @@
 """The --config flag, and the --config.x.y flags that change its fields."""
 
-import difflib
 import re
 from collections.abc import Sequence
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
-from imagechat_jax.core import configs
+from imagechat_jax.core import checks, configs
 from imagechat_jax.errors import UserError
 
 _HELP = (
@@ -25,13 +24,11 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     if not spec.value or {"-h", "--help"} & set(argv):
         return
     config = configs.load(spec.value)
-    known = _field_names(config)
     for argument in argv:
         if re.match(r"--config\.(\w+\.)?task\b", argument):
             raise UserError("The task comes with its config. Choose another --config.")
-        if (field := re.match(r"--(?:no)?config\.([^=]*)", argument)) and field[1] not in known:
-            nearest = difflib.get_close_matches(field[1], known, cutoff=0.3)
-            raise UserError(f"The config has no field {field[1]}. Nearest: {', '.join(nearest)}.")
+        if field := re.match(r"--(?:no)?config\.([^=]*)", argument):
+            checks.check_name(field[1], config)
     overrides = [argument for argument in argv if re.match(r"--(no)?config\.", argument)]
     fields = flags.FlagValues()
     config_flags.DEFINE_config_dict("config", config, flag_values=fields, sys_argv=["", *overrides])
@@ -50,15 +47,3 @@ class _Loaded(flags.Flag):
 
     def parse(self, argument: str) -> None:
         self.value, self.spec = self._config, argument
-
-
-def _field_names(config: ConfigDict) -> list[str]:
-    return [
-        name
-        for key, value in config.items()
-        for name in (
-            [f"{key}.{rest}" for rest in _field_names(value)]
-            if isinstance(value, ConfigDict)
-            else [key]
-        )
-    ]

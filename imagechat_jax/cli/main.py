@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from imagechat_jax import __version__
+from imagechat_jax import __version__, registry
 from imagechat_jax.cli import flagfiles
 from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
@@ -81,7 +81,16 @@ def _run_command(argv: Sequence[str]) -> int:
         f"Folder for caches, in place of ${storage.CACHE_VARIABLE} or the user's cache folder.",
         flag_values=values,
     )
-    with contextlib.redirect_stdout(sys.stderr):  # A config file runs here, and may print.
+    flags.DEFINE_multi_string(
+        "plugin", [], "A .py file or a module that registers a plug-in. Repeat it for more.", values
+    )
+    with contextlib.redirect_stdout(
+        sys.stderr
+    ):  # Config files and plug-ins run here, and may print.
+        values(argv, known_only=True)
+        for plugin in values.plugin:
+            registry.load(plugin)
+        values.unparse_flags()
         command.define(values, argv)
     if {"-h", "--help"} & set(argv):
         print(command.__doc__, *(_help(values[name]) for name in sorted(values)), sep="\n")

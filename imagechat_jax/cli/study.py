@@ -18,7 +18,7 @@ from imagechat_jax.core import manifest, outputs, storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import creation, export, report
 from imagechat_jax.studies.kinds import KINDS
-from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.plan import StudyPlan
 from imagechat_jax.studies.store import Study
 
 _TEXTS = {
@@ -40,7 +40,7 @@ _SYSTEMS = {
     "model": "[NAME=]DIR of a model to study. Repeat it for several.",
     "predictions": "[NAME=]FILE of a system's outputs. Repeat it for several.",
 }
-_PLANNED = tuple(field.name for field in dataclasses.fields(Plan))
+_PLANNED = tuple(field.name for field in dataclasses.fields(StudyPlan))
 
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
@@ -79,7 +79,7 @@ def _create(path: Path, values: flags.FlagValues) -> common.Output:
         common.required(values, name)
     given: dict[str, Any] = {name: values[name].value for name in _PLANNED if values[name].value}
     lists: dict[str, Any] = {k: tuple(v) for k, v in given.items() if isinstance(v, list)}
-    result = creation.create(path, Plan(**given | lists), values.overwrite)
+    result = creation.create(path, StudyPlan(**given | lists), values.overwrite)
     text = (
         f"Photos: {result['photos']:,}. Items: {result['items']:,}. Raters needed to finish: "
         f"{result['raters_needed']:,} or more.\nNext: imagechat study serve {path}"

@@ -51,7 +51,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     return _list(values) if action == "list" else _collect(values)
 
 
-def _plan(values: flags.FlagValues, begun: Mapping[str, Any] | None) -> plan.Plan:
+def _plan(values: flags.FlagValues, begun: Mapping[str, Any] | None) -> plan.SweepPlan:
     config = common.required(values, "config")
     return plan.resumed(vars(values["config"])["spec"], config, values.seeds, values.split, begun)
 

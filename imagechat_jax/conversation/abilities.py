@@ -19,6 +19,11 @@ from imagechat_jax.conversation.profile import Choice, Profile
 from imagechat_jax.conversation.results import Answer, Box, Narrative, Question
 from imagechat_jax.errors import UserError
 
+__all__ = [
+    *("Replies", "Resamples", "ScoresCandidates", "Answers", "Asks", "Locates", "Narrates"),
+    *("FollowsProfile", "Answer", "Choice", "Narrative", "Question", "Sentence"),
+]
+
 
 @runtime_checkable
 class Replies(Protocol):

@@ -131,7 +131,7 @@ class RowStore:
         self._places.update({key: (chunk, row) for row, key in enumerate(keys)})
 
 
-def agreed_array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+def cached_on_all_hosts(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
     """Like `caches.array`, for a `make` that all hosts must run if any host does."""
     is_cached = keep_if_sound(storage.cache_dir(stage) / key)
     if not sharding.any_host(np.array([not is_cached]))[0]:

@@ -1,8 +1,9 @@
 """Checks on a config's values, so that a slip is named before any work starts."""
 
+import difflib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -14,7 +15,6 @@ _CHOICES = {
     ".missing_photos": ("mask", "skip", "refuse"),
     ".init.weights": ("all", "reply_encoder"),
     ".text.pattern": ("words", "parlai"),
-    ".combiner": ("sum", "attention"),
     ".tuning": ("frozen", "lora", "weights", "full"),
     ".optimizer": ("adam", "rmsprop", "sgd"),
     ".schedule": ("constant", "linear", "exponential"),
@@ -29,27 +29,34 @@ _POSITIVE = (
 _PATHS = (".source", ".images", ".init.model", ".backbone.name", ".sentences.name")
 
 
-def _fields(config: ConfigDict, path: str = "config") -> Iterator[tuple[str, ConfigDict, str, Any]]:
-    for name, value in config.items():
-        if isinstance(value, ConfigDict):
-            yield from _fields(value, f"{path}.{name}")
-        else:
-            yield f"{path}.{name}", config, name, value
+def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    """Returns each field's value by its dotted name."""
+    return {
+        f"{name}.{rest}" if rest else name: leaf
+        for name, value in config.items()
+        for rest, leaf in (
+            flatten(value) if isinstance(value, ConfigDict | Mapping) else {"": value}
+        ).items()
+    }
 
 
-def check(config: ConfigDict) -> None:
-    if "index_replies" in config and config.train.batch_size == 1:
-        raise UserError(
-            "config.train.batch_size is 1, but a batch's other replies are its negatives. "
-            "Make it 2 or more; the paper's is 500."
-        )
-    for path, section, name, value in _fields(config):
-        if remedy := _remedy(path, value):
-            raise UserError(f"{path} is {value!r}. Make it {remedy}.")
-        if name == "heads" and section.get("width", value) % value:
-            raise UserError(f"{path} is {value}. Make it divide the width, {section.width}.")
-        if name == "combiner" and value == "attention" and section.width % section.attention.heads:
-            raise UserError(f"Make config.model.attention.heads divide the width, {section.width}.")
+def check_name(name: str, config: ConfigDict) -> None:
+    if name not in (known := flatten(config)):
+        nearest = difflib.get_close_matches(name, known, cutoff=0.3)
+        raise UserError(f"The config has no field {name}. Nearest: {', '.join(nearest)}.")
+
+
+def check_fields(config: ConfigDict, like: ConfigDict) -> None:
+    """Checks the fields that `like`, a preset, has too. A plug-in's own may hold anything."""
+    fields, known = flatten(config), flatten(like)
+    for name, value in fields.items():
+        if name not in known:
+            continue
+        if remedy := _remedy(f".{name}", value):
+            raise UserError(f"config.{name} is {value!r}. Make it {remedy}.")
+        width = fields.get(name.removesuffix("heads") + "width")
+        if name.endswith(".heads") and width and width % value:
+            raise UserError(f"config.{name} is {value}. Make it divide the width, {width}.")
 
 
 def _remedy(path: str, value: Any) -> str | None:
@@ -69,7 +76,7 @@ def _remedy(path: str, value: Any) -> str | None:
 
 def make_paths_absolute(config: ConfigDict) -> None:
     """Names that are no folder, such as a hub model's, stay as they are."""
-    for path, section, name, value in _fields(config):
-        is_path = path.endswith(_PATHS) and value and value != "synthetic"
+    for name, value in flatten(config).items():
+        is_path = f".{name}".endswith(_PATHS) and value and value != "synthetic"
         if is_path and os.path.isdir(folder := os.path.expanduser(value)):
-            section[name] = os.path.realpath(folder)
+            config[name] = os.path.realpath(folder)

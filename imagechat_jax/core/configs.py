@@ -1,14 +1,12 @@
 """Named configs. Each module has `get_config(variant)`, like any ml-collections file."""
 
-import contextlib
 import runpy
-import traceback
-from collections.abc import Iterator
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from imagechat_jax import registry
-from imagechat_jax.core import checks, migration, storage
+from imagechat_jax.core import checks, migration, sections, storage
 from imagechat_jax.errors import UserError
 
 registry.register("preset", "finetune")("imagechat_jax.core.finetune:get_config")
@@ -31,26 +29,11 @@ def load(spec: str) -> ConfigDict:
 
 
 def _from_file(name: str, variant: str) -> object:
-    with running(name):
+    with registry.running(name):
         get_config = runpy.run_path(name).get("get_config")
         if not callable(get_config):
             raise UserError(f"{name} defines no get_config(). Add one that returns a ConfigDict.")
         return get_config(variant) if variant else get_config()
-
-
-@contextlib.contextmanager
-def running(name: str) -> Iterator[None]:
-    """Turns an error in a user's config file into a message that names its line."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # The file is the user's own code, and may raise anything.
-        lines = [
-            at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == name
-        ]
-        place = f"{name}, line {lines[-1]}" if lines else name
-        raise UserError(f"{place}: {type(error).__name__}: {error}. Mend the file.") from None
 
 
 def resolved(config: ConfigDict) -> ConfigDict:
@@ -59,7 +42,7 @@ def resolved(config: ConfigDict) -> ConfigDict:
     if not config.data.source:
         raise UserError("config.data.source is empty. Give --config.data.source=FOLDER.")
     checks.make_paths_absolute(config)
-    checks.check(config)
+    check(config)
     return config
 
 
@@ -76,3 +59,17 @@ def parts(config: ConfigDict) -> dict[str, ConfigDict]:
     if unknown := set(config.parts) - set(sections):
         raise UserError(f"config.parts names {unknown.pop()}. Choose from {', '.join(sections)}.")
     return {name: ConfigDict({**shared, **sections[name]}) for name in config.parts}
+
+
+def task_classes(config: ConfigDict) -> list[Any]:
+    """Returns the distinct tasks of the config's parts."""
+    names = dict.fromkeys(part.task for part in parts(config).values())
+    return [registry.lookup("task", name) for name in names]
+
+
+def check(config: ConfigDict) -> None:
+    """Names a bad value before any work starts: in the tasks' own fields, then the trainer's."""
+    for task in task_classes(config):
+        task.check(config)
+    for part in parts(config).values():
+        checks.check_fields(part, like=sections.base_config(part.task))

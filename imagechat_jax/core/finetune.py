@@ -13,7 +13,6 @@ def get_config(model: str = "starter:retrieval") -> ConfigDict:
         train = part.train
         train.update(steps=0, epochs=8.0, eval_every=0, patience=4, schedule="linear", warmup=0.05)
         train.update(batch_size=min(train.batch_size, 64), learning_rate=train.learning_rate / 2)
-    if "index_replies" in config:
-        config.index_replies = max(config.index_replies, 2000)
-        config.keep_replies = True
+    for task in configs.task_classes(config):
+        task.adjust_for_fine_tuning(config)
     return config

@@ -66,6 +66,16 @@ def run_config() -> ConfigDict:
     )
 
 
+def base_config(task: str, **train: Any) -> ConfigDict:
+    """Returns the fields that the trainer needs, for a task of your own to add to.
+
+    Example:
+      config = imagechat_jax.base_config("colours", batch_size=32, steps=200)
+      config.model = {"width": 64}
+    """
+    return ConfigDict({**run_config(), "task": task, "train": train_section(**train)})
+
+
 def dialogue_config(task: str) -> ConfigDict:
     """The paper's inputs and text handling."""
     config = run_config()

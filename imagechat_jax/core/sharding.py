@@ -79,6 +79,17 @@ def to_devices(tree: Any, shardings: Any) -> Any:
     return jax.tree.map(place, tree, jax.tree.broadcast(shardings, tree))
 
 
+def on_all_devices(tree: Any) -> Any:
+    """Gives every device a copy of each array, unless it has one. Weights go through it once."""
+    mesh = make_mesh()
+
+    def place(array: Any) -> Any:
+        is_placed = isinstance(array, jax.Array) and len(array.sharding.device_set) == mesh.size
+        return array if is_placed else to_devices(array, replicated(mesh))
+
+    return jax.tree.map(place, tree)
+
+
 def to_host(tree: Any) -> Any:
     """Returns whole NumPy copies of global arrays. Every host must call it."""
 

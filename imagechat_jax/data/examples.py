@@ -2,19 +2,18 @@
 
 import dataclasses
 import functools
+import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
-import grain
-import jax
 import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import progress, sharding
+from imagechat_jax.core import sharding
 from imagechat_jax.data.packing import Packing
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD
@@ -47,11 +46,15 @@ class Lookup:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Examples:
-    """What a task trains or is scored on. Batches hold its columns and a row `mask`."""
+    """What a task trains or is scored on. Batches hold its columns and a row `mask`.
+
+    Example:
+      Examples({"photo": features, "label": labels})  # Arrays with a row for each example.
+    """
 
     columns: Mapping[str, Column]
     packings: Sequence[Packing] = ()
-    key: str = ""  # A digest of the data, so that a run does not resume on other data.
+    key: str = ""  # A digest of the data. The default is one of the columns.
     photo_ids: Sequence[str] = ()  # The photos they are about, whether on disk or not.
     photo_contents: Sequence[str] = ()  # Each one's digest, or "" if it has no sound file.
     sees_photos: bool = True  # If not, a run may resume although the photos have changed.
@@ -60,9 +63,28 @@ class Examples:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def beside(self, other: "Examples") -> "Examples":
+    def with_columns(self, other: "Examples") -> "Examples":
         """Returns the same examples with the other's columns too."""
         return Examples({**self.columns, **other.columns}, [*self.packings, *other.packings])
+
+    def select_rows(self, rows: np.ndarray) -> "Examples":
+        """Returns these rows alone, unpacked and without their `info`."""
+        return Examples(
+            {
+                name: Lookup(c.table, c.index[rows]) if isinstance(c, Lookup) else c[rows]
+                for name, c in self.columns.items()
+            }
+        )
+
+    def data_digest(self) -> str:
+        """Returns what a run notes of its data, so that it never resumes on other data."""
+        if self.key:
+            return self.key
+        digest = hashlib.sha256()
+        for rows in np.array_split(np.arange(len(self)), len(self) // 256 + 1):
+            for name in sorted(self.columns):
+                digest.update(np.asarray(self.columns[name][rows]).tobytes())
+        return digest.hexdigest()
 
     def host_batch(self, rows: np.ndarray, size: int, mesh: Mesh) -> dict[str, np.ndarray]:
         """Returns this host's share of a global batch of `rows`, padded to fit the mesh."""
@@ -70,9 +92,11 @@ class Examples:
         mine = padded[sharding.host_rows(len(padded))]
         batch = {name: column[np.maximum(mine, 0)] for name, column in self.columns.items()}
         for packing in self.packings:
-            for name, slots in packing.slots(rows, size).items():
-                slots = _pad(slots, sharding.round_up(len(slots), mesh.size))
-                batch[name] = slots[sharding.host_rows(len(slots))]
+            for name, gather_indices in packing.gather_indices(rows, size).items():
+                gather_indices = _pad(
+                    gather_indices, sharding.round_up(len(gather_indices), mesh.size)
+                )
+                batch[name] = gather_indices[sharding.host_rows(len(gather_indices))]
         return {**batch, "mask": mine >= 0}
 
 
@@ -82,46 +106,8 @@ def _pad(array: np.ndarray, rows: int) -> np.ndarray:
     return padded
 
 
-def predict(
-    function: Callable[..., Any],
-    variables: Any,
-    examples: Examples,
-    batch_size: int = 256,
-    static: tuple[Any, ...] = (),
-    description: str = "Running the model",
-) -> Any:
-    """Returns `function(variables, batch, *static)` for all examples, as a tree of arrays.
-
-    `function` is compiled once for each batch shape and value of `static`, so pass the same
-    one each time, such as a method. Fewer examples than `batch_size` make a smaller batch.
-    """
-    mesh = sharding.make_mesh()
-    compiled = _jit(function, len(static), mesh)
-    if not isinstance(jax.tree.leaves(variables)[0], jax.Array):
-        variables = sharding.to_devices(variables, sharding.replicated(mesh))
-    size = min(batch_size, 1 << (len(examples) - 1).bit_length())
-    # A fixed shuffle makes every batch about as long as packing expects.
-    order = np.random.RandomState(0).permutation(len(examples))
-    outputs = []
-    for start in progress.bar(description, range(0, len(order), size), delay=5, leave=False):
-        rows = order[start : start + size]
-        batch = sharding.from_host_rows(examples.host_batch(rows, size, mesh), mesh)
-        # Accelerators multiply in 16 bits by default, which would make ties and move scores.
-        with jax.default_matmul_precision("highest"):
-            outputs.append(jax.device_get(compiled(variables, batch, *static)))
-    # Only the last batch is short, so the real rows come first once whole batches are trimmed.
-    back = np.argsort(order)
-    return jax.tree.map(lambda *parts: np.concatenate([p[:size] for p in parts])[back], *outputs)
-
-
-@functools.lru_cache(maxsize=32)
-def _jit(function: Callable[..., Any], static_count: int, mesh: Mesh) -> Callable[..., Any]:
-    static = tuple(range(2, 2 + static_count))
-    return jax.jit(function, static_argnums=static, out_shardings=sharding.replicated(mesh))
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
-class Joined:
+class ConcatenatedTokens:
     """Several texts' tokens in one row, with newlines between them.
 
     A row that is too long loses its oldest tokens, except those of the first `pinned` texts.
@@ -164,7 +150,7 @@ class Joined:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Terminated:
+class TokensWithEos:
     """Texts' tokens, each followed by the end token."""
 
     tokens: np.ndarray  # [U, T] ids of the distinct texts.
@@ -208,7 +194,7 @@ class Pixels:
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class BatchSchedule:
     """Each epoch is a fresh shuffle of all examples, and its last batch may be short."""
 
     examples: int
@@ -217,7 +203,7 @@ class Plan:
     seed: int
 
     @classmethod
-    def of(cls, config: ConfigDict, examples: int) -> "Plan":
+    def of(cls, config: ConfigDict, examples: int) -> "BatchSchedule":
         size = min(config.train.batch_size, examples)
         steps = config.train.steps or math.ceil(config.train.epochs * math.ceil(examples / size))
         return cls(examples, size, steps, config.seed)
@@ -237,9 +223,26 @@ def _shuffle(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.RandomState([seed, epoch]).permutation(count)
 
 
-def batches(examples: Examples, plan: Plan, start: int, mesh: Mesh) -> Iterator[Any]:
+def sharded_batches(
+    examples: Examples, schedule: BatchSchedule, start: int, mesh: Mesh
+) -> Iterator[Any]:
     """Yields global batches from step `start`, read ahead. A host reads only its own rows."""
-    steps = grain.MapDataset.range(start, plan.steps)
-    loaded = steps.map(lambda step: examples.host_batch(plan.rows(step), plan.batch_size, mesh))
+    import grain  # It takes a second, which chatting should not pay.
+
+    steps = grain.MapDataset.range(start, schedule.steps)
+    loaded = steps.map(
+        lambda step: examples.host_batch(schedule.rows(step), schedule.batch_size, mesh)
+    )
     for batch in loaded.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)):
         yield sharding.from_host_rows(batch, mesh)
+
+
+def batches(examples: Examples, batch_size: int, steps: int, seed: int = 0) -> Iterator[Any]:
+    """Yields shuffled batches on the devices, in the order that the trainer would use.
+
+    Example:
+      for batch in imagechat_jax.batches(task.examples("train", config.data), 64, steps=100):
+          ...  # A dict of arrays. batch["mask"] is False for the rows that pad a short batch.
+    """
+    schedule = BatchSchedule(len(examples), min(batch_size, len(examples)), steps, seed)
+    return sharded_batches(examples, schedule, 0, sharding.make_mesh())

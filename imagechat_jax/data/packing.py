@@ -28,8 +28,8 @@ class Packing:
     # If set, rows have the padded width and hold about this many texts, whatever their lengths.
     texts_per_row: int = 0
 
-    def slots(self, examples: np.ndarray, batch_size: int) -> dict[str, np.ndarray]:
-        """Returns `<column>_slots` [R, L] for a batch of at most `batch_size` examples.
+    def gather_indices(self, examples: np.ndarray, batch_size: int) -> dict[str, np.ndarray]:
+        """Returns `<column>_indices` [R, L] for a batch of at most `batch_size` examples.
 
         A slot holds a token's flat index in the padded column [B, width], or -1.
         """
@@ -38,13 +38,13 @@ class Packing:
         while (plan := _fit(lengths, self._capacity, count)) is None:
             count = math.ceil(count * (2 if self.texts_per_row else 1.15))  # Each compiles once.
         rows, starts = plan
-        slots = {}
+        gather_indices = {}
         for column, (name, width) in enumerate(self.widths.items()):
             text, position = np.nonzero(np.arange(width) < lengths[:, column, None])
             packed = np.full((count, self._capacity[column]), -1, np.int32)
             packed[rows[text], starts[text, column] + position] = text * width + position
-            slots[f"{name}_slots"] = packed
-        return slots
+            gather_indices[f"{name}_indices"] = packed
+        return gather_indices
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
@@ -107,22 +107,22 @@ class Tokens:
     positions: jax.Array
 
     @classmethod
-    def lay_out(cls, ids: jax.Array, slots: jax.Array | None = None) -> "Tokens":
-        """Arranges padded texts [B, T]: one a row, or as `slots` (see data.packing) says.
+    def pack(cls, ids: jax.Array, gather_indices: jax.Array | None = None) -> "Tokens":
+        """Arranges padded texts [B, T]: one a row, or as `gather_indices` (see data.packing) says.
 
         A text's padding keeps its segment, so callers mask by `ids` too.
         """
-        if slots is None:
-            slots = jnp.arange(ids.size).reshape(ids.shape)
-        is_used = slots >= 0
-        text, position = jnp.divmod(jnp.maximum(slots, 0), ids.shape[1])
+        if gather_indices is None:
+            gather_indices = jnp.arange(ids.size).reshape(ids.shape)
+        is_used = gather_indices >= 0
+        text, position = jnp.divmod(jnp.maximum(gather_indices, 0), ids.shape[1])
         return cls(ids[text, position] * is_used, (text + 1) * is_used, position)
 
     @property
     def is_real(self) -> jax.Array:
         return self.ids != 0
 
-    def may_read(self, other: "Tokens", is_readable: jax.Array) -> jax.Array:
+    def segment_mask(self, other: "Tokens", is_readable: jax.Array) -> jax.Array:
         """Returns [R, T, S]: which of the other's tokens belong to the same text."""
         return (self.segments[:, :, None] == other.segments[:, None, :]) & is_readable[:, None, :]
 
@@ -131,7 +131,7 @@ class Tokens:
         flat = values.reshape(-1, *values.shape[2:])
         return jax.ops.segment_sum(flat, self.segments.reshape(-1) - 1, texts)
 
-    def spread(self, per_text: jax.Array) -> jax.Array:
+    def broadcast_to_tokens(self, per_text: jax.Array) -> jax.Array:
         """Gives each token its text's value: [B, ...] to [R, T, ...]."""
         return per_text[jnp.maximum(self.segments - 1, 0)]
 

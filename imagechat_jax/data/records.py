@@ -6,6 +6,7 @@ TFDS takes seconds to import, so it is loaded only when records are written or r
 
 import contextlib
 import dataclasses
+import functools
 import io
 import re
 import tempfile
@@ -14,14 +15,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import tensorflow_datasets as tfds
-from tensorflow_datasets.core.utils import tqdm_utils
 
 from imagechat_jax.core import caches, progress, storage
 
 Record = dict[str, Any]
 # A plural is a list of any length.
 Kind = Literal["text", "texts", "int", "ints", "floats"]
+
+_BATCH = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,33 +40,24 @@ def prepare(schema: Schema, split: str, key: str, generate: Callable[[], Iterabl
     If it raises, nothing is left behind.
     """
 
-    def write(folder: Path) -> None:
-
-        write(schema, split, generate, folder)
-
+    write = functools.partial(_write, schema, split, generate)
     name = f"{schema.name}-{schema.version}-{split}-{key}"
     return caches.folder(storage.cache_dir("records") / name, write)
 
 
-def read(folder: Path) -> Iterator[Record]:
-    """Yields a prepared folder's records in the order written, as plain Python values."""
-
-    return read(folder)
-
-
-_BATCH = 256
-_FEATURES = {
-    "text": lambda: tfds.features.Text(),
-    "texts": lambda: tfds.features.Sequence(tfds.features.Text()),
-    "int": lambda: tfds.features.Scalar(np.int64),
-    "ints": lambda: tfds.features.Sequence(tfds.features.Scalar(np.int64)),
-    "floats": lambda: tfds.features.Sequence(tfds.features.Scalar(np.float32)),
-}
-
-
-def write(
+def _write(
     schema: Schema, split: str, generate: Callable[[], Iterable[Record]], folder: Path
 ) -> None:
+    import tensorflow_datasets as tfds
+
+    kinds = {
+        "text": tfds.features.Text(),
+        "texts": tfds.features.Sequence(tfds.features.Text()),
+        "int": tfds.features.Scalar(np.int64),
+        "ints": tfds.features.Sequence(tfds.features.Scalar(np.int64)),
+        "floats": tfds.features.Sequence(tfds.features.Scalar(np.float32)),
+    }
+
     class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
         name = schema.name
         # Or else TFDS looks for download checksums, with a package that it does not declare.
@@ -73,7 +65,7 @@ def write(
         VERSION = tfds.core.Version(f"{schema.version}.0.0")
 
         def _info(self) -> tfds.core.DatasetInfo:
-            features = {name: _FEATURES[kind]() for name, kind in schema.fields.items()}
+            features = {name: kinds[kind] for name, kind in schema.fields.items()}
             return tfds.core.DatasetInfo(
                 builder=self,
                 description=schema.description,
@@ -101,6 +93,9 @@ def write(
 
 
 def read(folder: Path) -> Iterator[Record]:
+    """Yields a prepared folder's records in the order written, as plain Python values."""
+    import tensorflow_datasets as tfds
+
     (source,) = tfds.builder_from_directory(folder).as_data_source().values()
     for start in range(0, len(source), _BATCH):
         for record in source.__getitems__(range(start, min(start + _BATCH, len(source)))):
@@ -110,6 +105,9 @@ def read(folder: Path) -> Iterator[Record]:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Holds back TFDS's three progress bars and its talk of downloading."""
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import tqdm_utils
+
     was_active = not isinstance(tqdm_utils.tqdm(disable=True), tqdm_utils.EmptyTqdm)
     tfds.display_progress_bar(False)
     try:

@@ -26,13 +26,13 @@ class Shape:
 
 
 @dataclasses.dataclass(frozen=True)
-class Scene:
+class DrawnScene:
     image: Image.Image
     background: str
     shapes: tuple[Shape, ...]
 
 
-def draw_scene(rng: random.Random, shapes: int = 1, size: int = 64) -> Scene:
+def draw_scene(rng: random.Random, shapes: int = 1, size: int = 64) -> DrawnScene:
     """Draws up to five shapes on a plain square. No two share a colour or overlap."""
     background, *colours = rng.sample(list(COLOURS), shapes + 1)
     image = Image.new("RGB", (size, size), COLOURS[background])
@@ -52,4 +52,4 @@ def draw_scene(rng: random.Random, shapes: int = 1, size: int = 64) -> Scene:
             draw = pen.ellipse if name == "circle" else pen.rectangle
             draw((left, top, right, bottom), COLOURS[colour])
         drawn.append(Shape(name, colour, (left, top, right + 1, bottom + 1)))
-    return Scene(image, background, tuple(drawn))
+    return DrawnScene(image, background, tuple(drawn))

@@ -123,7 +123,7 @@ def _write(path: Path) -> None:
     (path / "personalities.json").write_text(json.dumps(list(_LINES)), encoding="utf-8")
 
 
-def _dialogue(rng: random.Random, scene: scenes.Scene) -> list[tuple[str, str]]:
+def _dialogue(rng: random.Random, scene: scenes.DrawnScene) -> list[tuple[str, str]]:
     (shape,) = scene.shapes
     words = {
         "colour": shape.colour,

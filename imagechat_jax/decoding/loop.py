@@ -11,9 +11,9 @@ from jax import lax
 
 from imagechat_jax.decoding import blocking, selection
 from imagechat_jax.decoding.hypotheses import NO_HYPOTHESIS, Hypotheses, merge, take
-from imagechat_jax.decoding.options import Options, Tokens
+from imagechat_jax.decoding.options import Options, SpecialTokens
 
-Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
+StepFunction = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
 
 class Shared(NamedTuple):
@@ -34,11 +34,11 @@ class State(NamedTuple):
 
 
 def decode(
-    step: Step,
+    step: StepFunction,
     cache: Any,
     batch_size: int,
     options: Options,
-    tokens: Tokens,
+    tokens: SpecialTokens,
     *,
     context: jax.Array | None = None,
     keys: jax.Array | None = None,
@@ -69,11 +69,11 @@ def decode(
 
 
 def resume(
-    step: Step,
+    step: StepFunction,
     state: State,
     until: jax.Array | int,
     options: Options,
-    tokens: Tokens,
+    tokens: SpecialTokens,
     *,
     context: jax.Array | None = None,
     keys: jax.Array | None = None,
@@ -98,7 +98,7 @@ def is_running(state: State, options: Options) -> jax.Array:
     return (state.position < options.max_length) & (state.scores > -jnp.inf).any()
 
 
-def finish(state: State, options: Options, tokens: Tokens) -> Hypotheses:
+def finish(state: State, options: Options, tokens: SpecialTokens) -> Hypotheses:
     """Returns the replies of a search that is over."""
     # Out of steps: the last token of a growing reply gives way to the end token. Every sample
     # is kept, but the top beam only if no other has finished.
@@ -109,7 +109,7 @@ def finish(state: State, options: Options, tokens: Tokens) -> Hypotheses:
 
 
 def begin(
-    cache: Any, batch_size: int, options: Options, tokens: Tokens, active: jax.Array | None
+    cache: Any, batch_size: int, options: Options, tokens: SpecialTokens, active: jax.Array | None
 ) -> State:
     """Returns the state before the first step. The arguments are `decode`'s."""
     slots = (batch_size, options.width)
@@ -133,9 +133,9 @@ def begin(
 
 
 def _advance(
-    step: Step,
+    step: StepFunction,
     options: Options,
-    tokens: Tokens,
+    tokens: SpecialTokens,
     context: jax.Array | None,
     keys: jax.Array | None,
     state: State,
@@ -179,7 +179,7 @@ def _best_extensions(
     return take(totals, best), best // ids.shape[-1], take(flat_ids, best)
 
 
-def _retire(state: State, ended: jax.Array, options: Options, tokens: Tokens) -> State:
+def _retire(state: State, ended: jax.Array, options: Options, tokens: SpecialTokens) -> State:
     """Records the slots that have just ended, and stops the rows that are done."""
     ended &= state.scores > -jnp.inf
     finished = merge(state.finished, _close(state, ended, options, tokens))
@@ -190,7 +190,7 @@ def _retire(state: State, ended: jax.Array, options: Options, tokens: Tokens) ->
     return state._replace(scores=scores, finished=finished, best_ended=best_ended)
 
 
-def _close(state: State, chosen: jax.Array, options: Options, tokens: Tokens) -> Hypotheses:
+def _close(state: State, chosen: jax.Array, options: Options, tokens: SpecialTokens) -> Hypotheses:
     """The chosen slots as replies whose latest token is the end. Other slots are left empty."""
     length = jnp.maximum(state.position - 1, 0)
     lengths = jnp.where(chosen, length, 0)

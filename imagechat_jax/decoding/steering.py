@@ -10,15 +10,17 @@ import numpy as np
 _PLAUSIBLE = math.log(0.1)  # Of the likeliest token's probability.
 
 
-def guide(told: jax.Array, untold: jax.Array, strength: float) -> jax.Array:
+def classifier_free_guidance(
+    conditional: jax.Array, unconditional: jax.Array, strength: float
+) -> jax.Array:
     """Favours the plausible tokens that are likelier with the context than without it."""
-    told, untold = jax.nn.log_softmax(told), jax.nn.log_softmax(untold)
-    gain = told - untold
-    is_plausible = told > told.max(axis=-1, keepdims=True) + _PLAUSIBLE
-    return told + strength * jnp.where(is_plausible, gain, jnp.minimum(gain, 0))
+    conditional, unconditional = jax.nn.log_softmax(conditional), jax.nn.log_softmax(unconditional)
+    gain = conditional - unconditional
+    is_plausible = conditional > conditional.max(axis=-1, keepdims=True) + _PLAUSIBLE
+    return conditional + strength * jnp.where(is_plausible, gain, jnp.minimum(gain, 0))
 
 
-def discourage(logits: jax.Array, said: jax.Array, costs: np.ndarray) -> jax.Array:
+def repetition_penalty(logits: jax.Array, said: jax.Array, costs: np.ndarray) -> jax.Array:
     """Subtracts a token's cost [V] for each time that it is in `said` [B, W, T]."""
 
     def one(row: jax.Array, tokens: jax.Array) -> jax.Array:

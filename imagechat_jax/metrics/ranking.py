@@ -1,5 +1,6 @@
 """Ranks and recall."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,3 +29,16 @@ def recall_summary(ranks: ArrayLike, groups: ArrayLike | None) -> dict[str, Any]
         recall, interval = intervals.mean_interval(100.0 * (np.asarray(ranks) <= cutoff), groups)
         summary |= {f"r@{cutoff}": recall, f"r@{cutoff}_interval": interval}
     return summary
+
+
+def score_choices(
+    queries: np.ndarray, keys: np.ndarray, choices: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Returns each query's dot products with its chosen keys."""
+    # Not a BLAS product, which may round equal rows differently and so break their ties.
+    return [np.einsum("cd,d->c", keys[row], q) for q, row in zip(queries, choices, strict=True)]
+
+
+def rank_of_true_reply(scores: Sequence[np.ndarray]) -> np.ndarray:
+    """Returns the rank of each turn's first score among its others."""
+    return np.concatenate([ranks(row[:1], row[None, 1:]) for row in scores])

@@ -1,5 +1,21 @@
-"""Flax modules. They take typed fields and know nothing of data or of the mesh.
+"""Flax layers and losses. They take typed fields and know nothing of configs or of the mesh.
 
-Axis letters used throughout the package: B batch, T tokens, S source tokens, D width,
-N heads, K head size, V vocabulary, H and W height and width, C channels or candidates.
+Example:
+  encoder = nn.Stack(nn.Sizes(width=64, layers=2, heads=4, feed_forward=256))
+  loss, accuracy = nn.in_batch_loss(contexts, replies, batch["reply_id"], batch["mask"])
 """
+
+from imagechat_jax.nn.layers import Dense, Dropout
+from imagechat_jax.nn.losses import in_batch_loss, masked_mean, token_losses
+from imagechat_jax.nn.transformer import Attention, Sizes, Stack
+
+__all__ = [
+    "Attention",
+    "Dense",
+    "Dropout",
+    "Sizes",
+    "Stack",
+    "in_batch_loss",
+    "masked_mean",
+    "token_losses",
+]

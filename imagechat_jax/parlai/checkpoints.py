@@ -9,18 +9,17 @@ import jax
 import numpy as np
 
 from imagechat_jax import registry
-from imagechat_jax.core import checks
+from imagechat_jax.core import configs as core_configs
 from imagechat_jax.data import photo_files
 from imagechat_jax.errors import UserError
 from imagechat_jax.parlai import configs, dictionary, personalities, weights
-from imagechat_jax.parlai.options import Options
+from imagechat_jax.parlai.options import OptFile
 from imagechat_jax.pretrained import backbones, hub, image_modes
 from imagechat_jax.pretrained.image_modes import ImageMode
-from imagechat_jax.systems.generative.task import Generative
 from imagechat_jax.text.styles import STANDARD, Styles
 from imagechat_jax.text.vocabulary import Vocabulary
 from imagechat_jax.training import model_folder
-from imagechat_jax.training.task import Trained
+from imagechat_jax.training.task import TrainedPart
 
 _RETRIEVER_KEY, _GENERATOR_KEY = "additional_layer.lin.weight", "encoder.image_encoder.0.weight"
 _NO_FEATURES = ("none", "no_image_model", "raw")  # Under these, a generator sees no photo.
@@ -37,7 +36,7 @@ def convert(
     mode: ImageMode | None,
     styles_file: Path | None,
 ) -> dict[str, Any]:
-    options, state = Options(Path(f"{source}.opt")), weights.Weights(arrays)
+    options, state = OptFile(Path(f"{source}.opt")), weights.Weights(arrays)
     is_generator = _GENERATOR_KEY in state
     with _naming(source):
         config = (configs.for_generator if is_generator else configs.for_retriever)(options, state)
@@ -50,7 +49,7 @@ def convert(
     words = dictionary.read(Path(f"{source}.dict"), options, len(table), is_generator)
     styles_file = styles_file or personalities.locate(source, options)
     styles = _styles(styles_file, state, config.inputs.style and not is_generator)
-    assets = {
+    metadata = {
         "vocabulary": words.vocabulary.to_json(),
         "styles": styles,
         "trained_styles": [n for n, name in enumerate(styles) if name],
@@ -61,10 +60,8 @@ def convert(
         **({"constant_reply": _commonest_words(words.vocabulary)} if is_generator else {}),
     }
     with _naming(source):
-        checks.check(config)
-        task = registry.lookup("task", config.task)(config, assets)
-        if isinstance(task, Generative):
-            task.search()
+        core_configs.check(config)
+        task = registry.lookup("task", config.task)(config, metadata)
         mapping = weights.generator if is_generator else weights.retriever
         variables = mapping(state, config, words.rows)
         state.check_all_read()
@@ -73,12 +70,12 @@ def convert(
             raise UserError("its layers' shapes do not fit one another")
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(variables)):
             raise UserError("some of its weights are not finite")
-    trained = Trained(task, variables, "", photo_files.marks((), ()))
+    trained = TrainedPart(task, variables, "", photo_files.marks((), ()))
     model_folder.save_part(output, config, config.task, trained, {"converted_from": source.name})
     return {
         "kind": config.task,
         "words": len(words.vocabulary),
-        "styles": len(assets["trained_styles"]),
+        "styles": len(metadata["trained_styles"]),
         "backbone": config.backbone.name if config.inputs.photo else None,
     }
 
@@ -95,7 +92,7 @@ def _first_photo_layer(is_generator: bool) -> str:
     return _GENERATOR_KEY if is_generator else "image_encoder.0.weight"
 
 
-def _image_mode(options: Options, given: ImageMode | None, width: int) -> ImageMode:
+def _image_mode(options: OptFile, given: ImageMode | None, width: int) -> ImageMode:
     """Returns the mode that the model was trained on. Any other's features would be noise to it."""
     named = options.get("image_mode", "none")
     if named not in _NO_FEATURES:

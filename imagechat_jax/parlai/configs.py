@@ -4,11 +4,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from imagechat_jax.core import configs
 from imagechat_jax.core.sections import changed
-from imagechat_jax.parlai.options import Options
+from imagechat_jax.parlai.options import OptFile
 from imagechat_jax.parlai.weights import Weights
-from imagechat_jax.systems.generative import presets
-from imagechat_jax.systems.retrieval import presets
 
 # ParlAI need not cut a text at all. These leave room for far longer turns than Image-Chat's.
 _MAX_TOKENS, _HISTORY_TOKENS, _MAX_LENGTH = 128, 256, 256
@@ -35,9 +34,9 @@ _INPUTS = {
 }
 
 
-def for_retriever(options: Options, weights: Weights) -> ConfigDict:
+def for_retriever(options: OptFile, weights: Weights) -> ConfigDict:
     options.require(_TRANSFORMER | _TEXT)
-    config = presets.paper()
+    config = configs.load("retrieval:paper").unlock()
     encoders = [
         e for e in ("text_encoder", "context_encoder") if f"{e}.embeddings.weight" in weights
     ]
@@ -73,7 +72,7 @@ def for_retriever(options: Options, weights: Weights) -> ConfigDict:
     return changed(config, changes)
 
 
-def for_generator(options: Options, weights: Weights) -> ConfigDict:
+def for_generator(options: OptFile, weights: Weights) -> ConfigDict:
     options.require(_TRANSFORMER | _TEXT | _GENERATOR)
     if "image_chat:generation" not in options.get("task", "").lower():
         options.warn(
@@ -95,10 +94,10 @@ def for_generator(options: Options, weights: Weights) -> ConfigDict:
         # Ours keeps one place free for the photo.
         "text.history_tokens": _cut(options, "text_truncate", _HISTORY_TOKENS - 1) + 1,
     }
-    return changed(presets.paper(), changes)
+    return changed(configs.load("generative:paper"), changes)
 
 
-def _common(options: Options, weights: Weights, encoder: str) -> dict[str, Any]:
+def _common(options: OptFile, weights: Weights, encoder: str) -> dict[str, Any]:
     feed_forward, width = weights[f"{encoder}.layers.0.ffn.lin1.weight"].shape
     dropouts = ("dropout", "attention_dropout", "relu_dropout")
     return {
@@ -114,12 +113,12 @@ def _common(options: Options, weights: Weights, encoder: str) -> dict[str, Any]:
     }
 
 
-def _cut(options: Options, name: str, most: int) -> int:
+def _cut(options: OptFile, name: str, most: int) -> int:
     length = options.get(name, 0) or options.get("truncate", -1)
     return min(length, most) if length > 0 else most
 
 
-def _decoding(options: Options) -> dict[str, Any]:
+def _decoding(options: OptFile) -> dict[str, Any]:
     width = options.get("beam_size", 1)
     methods: dict[str, dict[str, Any]] = {
         "greedy": {"method": "greedy", "min_length": 0},

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.parlai.options import Options
+from imagechat_jax.parlai.options import OptFile
 from imagechat_jax.text.vocabulary import PHOTO_MARKS, SPECIALS, Tokenizer, Vocabulary
 
 _ROLES = ("null", "start", "end", "unk")  # ParlAI gives them ids 0 to 3, as we do.
@@ -20,7 +20,7 @@ class Dictionary:
     rows: np.ndarray  # For each of our ids, its row in ParlAI's embeddings.
 
 
-def read(path: Path, options: Options, embedding_rows: int, is_generator: bool) -> Dictionary:
+def read(path: Path, options: OptFile, embedding_rows: int, is_generator: bool) -> Dictionary:
     specials = [options.get(f"dict_{role}token", f"__{role}__") for role in _ROLES]
     counts = _read_counts(path, specials)
     has_marks = is_generator and options.get("include_image_token", True)

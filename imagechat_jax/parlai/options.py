@@ -14,7 +14,7 @@ Value = TypeVar("Value", bool, int, float, str)
 _log = logging.getLogger(__name__)
 
 
-class Options:
+class OptFile:
     """The options that a checkpoint was trained with. Old files lack many and hold stale ones."""
 
     def __init__(self, path: Path) -> None:

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.parlai.options import Options
+from imagechat_jax.parlai.options import OptFile
 from imagechat_jax.text.styles import STANDARD
 
 _PLACE = "personality_captions/personalities.txt"
@@ -12,7 +12,7 @@ _PLACE = "personality_captions/personalities.txt"
 _log = logging.getLogger(__name__)
 
 
-def locate(checkpoint: Path, options: Options) -> Path | None:
+def locate(checkpoint: Path, options: OptFile) -> Path | None:
     """Looks in the ParlAI data folder that holds the checkpoint, then in the one it trained on."""
     folders = [*checkpoint.absolute().parents[:4], Path(options.get("datapath", "."))]
     return next((folder / _PLACE for folder in folders if (folder / _PLACE).is_file()), None)

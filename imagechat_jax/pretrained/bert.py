@@ -50,17 +50,17 @@ class Bert(nn.Module):
     heads: tuple[tuple[int, str], ...] = ()  # The width and activation of layers after pooling.
 
     @nn.compact
-    def __call__(self, ids: jax.Array, slots: jax.Array | None = None) -> jax.Array:
+    def __call__(self, ids: jax.Array, indices: jax.Array | None = None) -> jax.Array:
         sizes, width = self.sizes, self.sizes.hidden_size
 
         def norm(name: str) -> nn.Module:
             return nn.LayerNorm(sizes.layer_norm_eps, name=name)
 
-        tokens = Tokens.lay_out(ids, slots)
+        tokens = Tokens.pack(ids, indices)
         x = nn.Embed(sizes.vocab_size, width, name="tokens")(tokens.ids)
         x += nn.Embed(sizes.max_position_embeddings, width, name="positions")(tokens.positions)
         x = norm("norm")(x)
-        mask = tokens.may_read(tokens, tokens.is_real)
+        mask = tokens.segment_mask(tokens, tokens.is_real)
         for n in range(sizes.num_hidden_layers):
             attention = Attention(
                 width, sizes.num_attention_heads, lora_rank=self.lora_rank, name=f"attention{n}"

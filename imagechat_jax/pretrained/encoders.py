@@ -190,8 +190,8 @@ def record_for(section: ConfigDict, load: Callable[..., Encoder], inherited: Rec
     return load(section.name, published=section.preprocessing == "published").describe()
 
 
-def without_revisions(assets: Any) -> Any:
+def without_revisions(metadata: Any) -> Any:
     """For comparing runs: a later commit with the same weights and settings changes nothing."""
-    if isinstance(assets, Mapping):
-        return {k: without_revisions(v) for k, v in assets.items() if k != REVISION}
-    return list(map(without_revisions, assets)) if isinstance(assets, list) else assets
+    if isinstance(metadata, Mapping):
+        return {k: without_revisions(v) for k, v in metadata.items() if k != REVISION}
+    return list(map(without_revisions, metadata)) if isinstance(metadata, list) else metadata

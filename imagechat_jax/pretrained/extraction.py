@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -21,7 +21,9 @@ from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.errors import PhotoError
 from imagechat_jax.pretrained import encoders, precision
 from imagechat_jax.pretrained.encoders import Encoder
-from imagechat_jax.pretrained.photo_encoders import Backbone
+
+if TYPE_CHECKING:
+    from imagechat_jax.pretrained.photo_encoders import Backbone
 
 # Given a batch's items, padded with None, and this host's share of them, returns that share
 # as the network's input, and which of its rows could be read.
@@ -133,7 +135,7 @@ class PhotoFeatures:
 
 
 def extract(
-    backbone: Backbone,
+    backbone: "Backbone",
     paths: Sequence[Path | None],
     outputs: tuple[str, ...] = ("pooled",),
 ) -> PhotoFeatures:

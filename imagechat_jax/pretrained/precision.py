@@ -11,7 +11,7 @@ from imagechat_jax.errors import UserError
 VARIABLE = "IMAGECHAT_FEATURES"
 
 
-def is_narrow() -> bool:
+def uses_bfloat16() -> bool:
     chosen = os.environ.get(VARIABLE) or "float32"
     if chosen not in ("float32", "bfloat16"):
         raise UserError(f"${VARIABLE} is {chosen!r}. Make it float32 or bfloat16.")
@@ -20,12 +20,12 @@ def is_narrow() -> bool:
 
 def cache_suffix() -> str:
     """Keeps the two precisions apart, so that a result never depends on earlier runs."""
-    return "-bfloat16" if is_narrow() else ""
+    return "-bfloat16" if uses_bfloat16() else ""
 
 
 def of_weights(variables: Any) -> Any:
     """A linear layer multiplies in bfloat16 if its kernel is of that type."""
-    if not is_narrow():
+    if not uses_bfloat16():
         return variables
     return jax.tree.map_with_path(
         lambda path, x: x.astype(jnp.bfloat16) if path[-1].key == "kernel" else x, variables

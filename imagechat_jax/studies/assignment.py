@@ -54,7 +54,7 @@ class UnknownRater(UserError):
     """A code that this study did not give out."""
 
 
-class Desk:
+class Assignments:
     def __init__(self, study: Study) -> None:
         self._study, self._kind = study, kinds.find(study.settings["kind"])
         self._tokens = study.photo_tokens()

@@ -15,11 +15,11 @@ from imagechat_jax.core import caches, outputs, progress, storage
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError, UserError
 from imagechat_jax.studies import kinds, store, systems
-from imagechat_jax.studies.items import Maker
+from imagechat_jax.studies.items import ItemBuilder
 from imagechat_jax.studies.layouts import Item
-from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.plan import StudyPlan
 from imagechat_jax.studies.predictions import Lacking
-from imagechat_jax.studies.sources import Source
+from imagechat_jax.studies.sources import StudyData
 
 _LONGEST_SIDE = 1024
 _OPTIONAL = ("model", "predictions", "raters", "styles", "turns")
@@ -28,7 +28,7 @@ _DEALT_SPLITS = (*["train"] * 4, "valid", *["train"] * 4, "test")
 _log = logging.getLogger(__name__)
 
 
-def create(path: Path, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
+def create(path: Path, plan: StudyPlan, overwrite: bool = False) -> dict[str, Any]:
     """Writes a new study. An interrupted call goes on from the last photo that it finished."""
     kind = kinds.find(plan.kind)
     plan = _completed(plan, kind)
@@ -59,11 +59,11 @@ def create(path: Path, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
     }
 
 
-def _systems(plan: Plan) -> list[Path]:
+def _systems(plan: StudyPlan) -> list[Path]:
     return [systems.named(given)[1] for given in plan.model + plan.predictions]
 
 
-def _completed(plan: Plan, kind: kinds.Kind) -> Plan:
+def _completed(plan: StudyPlan, kind: kinds.Kind) -> StudyPlan:
     for name in _OPTIONAL:
         if getattr(plan, name) and name not in kind.takes:
             raise UserError(f"A study of kind {plan.kind} has no use for --{name}. Leave it out.")
@@ -90,7 +90,7 @@ def _completed(plan: Plan, kind: kinds.Kind) -> Plan:
     )
 
 
-def _fingerprint(plan: Plan, source: Source) -> str:
+def _fingerprint(plan: StudyPlan, source: StudyData) -> str:
     """Changes when anything does that the items are made from."""
     files = [file for place in _systems(plan) for file in (place, *sorted(place.glob("*")))]
     stamps = [
@@ -102,10 +102,10 @@ def _fingerprint(plan: Plan, source: Source) -> str:
 
 
 def _make_items(
-    kind: kinds.Kind, plan: Plan, source: Source, drafts: Path
+    kind: kinds.Kind, plan: StudyPlan, source: StudyData, drafts: Path
 ) -> tuple[list[Item], dict[str, Path], int]:
     """Returns the first usable photos' items, their photos' drafts, and the number passed over."""
-    maker, made, copies = Maker(plan, source), [], {}
+    maker, made, copies = ItemBuilder(plan, source), [], {}
     reasons: collections.Counter[str] = collections.Counter()
     with progress.bar("Photos", total=min(plan.photos, len(source.paths)), delay=2) as bar:
         for name in source.paths:
@@ -129,7 +129,9 @@ def _make_items(
     return [item for items in made for item in items], copies, reasons.total()
 
 
-def _write_draft(kind: kinds.Kind, maker: Maker, photo: str, source: Source, draft: Path) -> None:
+def _write_draft(
+    kind: kinds.Kind, maker: ItemBuilder, photo: str, source: StudyData, draft: Path
+) -> None:
     """Copies the items' photos, small and without the tags that tell where they were taken."""
     if not (items := list(kind.items(maker, photo))):
         raise Lacking("The data has no text for it.")
@@ -156,7 +158,7 @@ def _grouped(parts: Sequence[Item], size: int) -> list[Item]:
     return [{"photo": group[0]["photo"], "parts": group, "steps": len(group)} for group in groups]
 
 
-def _raters_needed(kind: kinds.Kind, plan: Plan, items: Sequence[Item]) -> int:
+def _raters_needed(kind: kinds.Kind, plan: StudyPlan, items: Sequence[Item]) -> int:
     """A lower bound: nobody sees a photo twice, or takes more than their share."""
     speakers = min(items[0]["steps"], 2) if kind.in_turns else 1
     on_one_photo = max(collections.Counter(item["photo"] for item in items).values())

@@ -9,9 +9,9 @@ from typing import Any
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import systems
 from imagechat_jax.studies.layouts import REFERENCE, Item
-from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.plan import StudyPlan
 from imagechat_jax.studies.predictions import Lacking
-from imagechat_jax.studies.sources import Source
+from imagechat_jax.studies.sources import StudyData
 from imagechat_jax.text import styles
 from imagechat_jax.text.vocabulary import detokenize
 
@@ -20,10 +20,10 @@ _NOTHING = "(Nothing was said.)"
 _SPLIT_CONTRACTION = re.compile(r" (?=(?:'(?:s|t|m|d|re|ve|ll)|n't)\b)")
 
 
-class Maker:
+class ItemBuilder:
     """Each method yields one photo's items. An item's `steps` counts its screens."""
 
-    def __init__(self, plan: Plan, source: Source) -> None:
+    def __init__(self, plan: StudyPlan, source: StudyData) -> None:
         self._plan, self._source = plan, source
 
     @functools.cached_property

@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator
 
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import analyses, layouts, sources, training_files
-from imagechat_jax.studies.items import Maker
+from imagechat_jax.studies.items import ItemBuilder
 from imagechat_jax.studies.layouts import scale, yes_or_no
-from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.plan import StudyPlan
 
 
 @dataclasses.dataclass(frozen=True)
 class Kind:
     title: str  # Raters see this and the instruction.
     instruction: str
-    items: Callable[[Maker, str], Iterator[layouts.Item]]
+    items: Callable[[ItemBuilder, str], Iterator[layouts.Item]]
     layout: layouts.Layout
     analyse: analyses.Analysis = analyses.collected
     write: training_files.Writer | None = None  # A kind that has one is a collection.
-    source: Callable[[Plan], sources.Source] = sources.of_photos
+    source: Callable[[StudyPlan], sources.StudyData] = sources.of_photos
     takes: tuple[str, ...] = ("model", "predictions", "raters")  # Of the optional settings.
     starter: str = ""  # The model, if no system is given.
     baselines: tuple[str, ...] = ()  # That a narrative model can stand in for.
@@ -38,7 +38,7 @@ KINDS = {
         "Pick the more engaging reply",
         "Two people are chatting about a photo. Read what has been said, and pick the next reply "
         "that you find more engaging: the one that would make you want to keep talking.",
-        Maker.pairs,
+        ItemBuilder.pairs,
         layouts.pair,
         analyses.pairwise,
         source=sources.of_dialogues,
@@ -49,7 +49,7 @@ KINDS = {
         "Does the reply fit?",
         "Two people are chatting about a photo, each in a style. A style describes the speaker, "
         "not the photo. Read the next reply, and say whether it clearly fits.",
-        Maker.single_replies,
+        ItemBuilder.single_replies,
         layouts.rating(
             yes_or_no("photo", "Does it fit the photo?"),
             yes_or_no("style", "Does it fit the speaker's style?"),
@@ -62,7 +62,7 @@ KINDS = {
         "Rate the replies",
         "Two people are chatting about a photo. Read what has been said, and rate each possible "
         "next reply on its own.",
-        Maker.styled_replies,
+        ItemBuilder.styled_replies,
         layouts.rating(scale("quality", "How good a reply is it?", 3, "1 is poor, and 3 good.")),
         analyses.scales,
         source=sources.of_dialogues,
@@ -72,7 +72,7 @@ KINDS = {
     "diane": Kind(
         "Rate the stories",
         f"Each story is about the photo. Rate it in five ways. {_BEST}",
-        Maker.narratives,
+        ItemBuilder.narratives,
         layouts.rating(
             scale("diversity", "Diversity", 5, "Does it cover many things, in varied words?"),
             scale("interestingness", "Interestingness", 5, "Does it hold your attention?"),
@@ -89,7 +89,7 @@ KINDS = {
         "One answer, or several?",
         "Read the question about the photo. Say whether people could fairly answer it in "
         "different ways, or whether it has just one answer.",
-        Maker.single_questions,
+        ItemBuilder.single_questions,
         layouts.rating(yes_or_no("several answers", "Could it be answered in several ways?")),
         analyses.shares,
         starter="starter:narrative",
@@ -100,7 +100,7 @@ KINDS = {
         "Does the story follow your answer?",
         "First pick the answer that you like. Then rate how well each story about the photo "
         "reflects it.",
-        Maker.reflections,
+        ItemBuilder.reflections,
         layouts.choice_then_rating(
             scale("reflection", "How well does it reflect your answer?", 5, _REFLECTS)
         ),
@@ -114,7 +114,7 @@ KINDS = {
         "Does the story follow your interest?",
         "First pick the answer that you like. Then you will see another photo. Rate how well each "
         "story about it reflects the interest that your answer showed.",
-        functools.partial(Maker.reflections, on_new_photo=True),
+        functools.partial(ItemBuilder.reflections, on_new_photo=True),
         layouts.choice_then_rating(
             scale("reflection", "How well does it reflect your interest?", 5, _REFLECTS)
         ),
@@ -128,7 +128,7 @@ KINDS = {
         "Chat about a photo",
         "Write the next turn of a chat about the photo, in the given style. The style describes "
         "you, not the photo. Be engaging, and give the other person something to reply to.",
-        Maker.openings,
+        ItemBuilder.openings,
         layouts.next_turn,
         write=training_files.dialogues,
         takes=("styles", "turns"),
@@ -138,7 +138,7 @@ KINDS = {
         "What catches your eye?",
         "Each question has more than one fair answer. Pick the one that interests you most, or "
         "write your own.",
-        Maker.offers,
+        ItemBuilder.offers,
         layouts.next_choice,
         write=training_files.choices,
         starter="starter:narrative",
@@ -149,7 +149,7 @@ KINDS = {
         "Answer questions about a photo",
         "Answer each question in a word or two. If the photo does not tell, use your imagination, "
         "but give an answer that most people might also think of.",
-        Maker.natural_questions,
+        ItemBuilder.natural_questions,
         layouts.questions,
         write=training_files.answers,
     ),
@@ -157,7 +157,7 @@ KINDS = {
         "Tell a photo's story",
         "Write a short story about the photo. Besides the main event, it may hold details, "
         "feelings, guesses and things that you imagine, as long as they suit the photo.",
-        Maker.photos,
+        ItemBuilder.photos,
         layouts.story,
         write=training_files.narratives,
         takes=("raters",),

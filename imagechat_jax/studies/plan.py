@@ -4,7 +4,7 @@ import dataclasses
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """Zero or empty leaves a setting to the kind. `imagechat study --help` explains each."""
 
     kind: str

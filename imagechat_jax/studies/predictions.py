@@ -11,7 +11,7 @@ from imagechat_jax.data.csv_records import read_csv_records
 from imagechat_jax.data.problems import RecordError, refuse
 from imagechat_jax.data.text_files import read_json_records
 from imagechat_jax.errors import UserError
-from imagechat_jax.studies.sources import Source
+from imagechat_jax.studies.sources import StudyData
 from imagechat_jax.text.styles import short_name
 
 
@@ -20,7 +20,7 @@ class Lacking(UserError):
 
 
 class StoredReplies:
-    def __init__(self, path: Path, source: Source) -> None:
+    def __init__(self, path: Path, source: StudyData) -> None:
         self._path, self._source = path, source
         self._by_turn: dict[tuple[Any, ...], dict[str, str]] = collections.defaultdict(dict)
         for turn, style, reply in _records(path, self._parse):
@@ -50,7 +50,7 @@ class StoredReplies:
 
 
 class StoredNarratives:
-    def __init__(self, path: Path, source: Source) -> None:
+    def __init__(self, path: Path, source: StudyData) -> None:
         self._path, self._source = path, source
         self._by_photo: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
         for record in _records(path, self._parse):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
-from imagechat_jax.studies.assignment import Desk, UnknownRater
+from imagechat_jax.studies.assignment import Assignments, UnknownRater
 from imagechat_jax.studies.store import StoreError, Study
 
 try:
@@ -82,7 +82,7 @@ def serve(study: Study, host: str, port: int) -> None:
 
 def make_app(study: Study, host_names: tuple[str, ...] = ()) -> FastAPI:
     """With `host_names`, another site cannot reach the app by pointing its name at this machine."""
-    app, desk = FastAPI(openapi_url=None), Desk(study)
+    app, desk = FastAPI(openapi_url=None), Assignments(study)
 
     @app.middleware("http")
     async def guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:

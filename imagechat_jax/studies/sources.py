@@ -14,11 +14,11 @@ from imagechat_jax.data.annotations.sources import FORMATS
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder, read_dialogue_file
 from imagechat_jax.data.problems import refuse
 from imagechat_jax.errors import UserError
-from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.plan import StudyPlan
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class StudyData:
     paths: dict[str, Path]  # By the photo's name, in the order of the seeded sample.
     missing: int = 0
     split: str = ""  # Empty for a plain folder of photos.
@@ -46,7 +46,7 @@ class Source:
         return dict(zip(names, [*names[1:], names[0]], strict=True))
 
 
-def of_dialogues(plan: Plan) -> Source:
+def of_dialogues(plan: StudyPlan) -> StudyData:
     """Takes each photo's first dialogue."""
     folder = DialogueFolder(plan.source, plan.images)
     dialogues: dict[str, Dialogue] = {}
@@ -57,7 +57,7 @@ def of_dialogues(plan: Plan) -> Source:
     return dataclasses.replace(_sampled(paths, plan), split=plan.split, dialogues=dialogues)
 
 
-def of_photos(plan: Plan) -> Source:
+def of_photos(plan: StudyPlan) -> StudyData:
     """Takes the photos of a data folder's split, or else all those in and below the folder."""
     folder = AnnotatedFolder(plan.source, plan.images)
     if folder.sources:
@@ -69,7 +69,7 @@ def of_photos(plan: Plan) -> Source:
     return of_dialogues(plan)
 
 
-def _of_annotations(folder: AnnotatedFolder, plan: Plan) -> Source:
+def _of_annotations(folder: AnnotatedFolder, plan: StudyPlan) -> StudyData:
     splits = sorted({source.split for source in folder.sources})
     if plan.split not in splits:
         raise UserError(f"{folder.path} has no {plan.split} split. Use {' or '.join(splits)}.")
@@ -96,7 +96,7 @@ def _photos_below(folder: Path) -> dict[str, Path | None]:
     }
 
 
-def _sampled(paths: dict[str, Path | None], plan: Plan) -> Source:
+def _sampled(paths: dict[str, Path | None], plan: StudyPlan) -> StudyData:
     found = sorted((name, path) for name, path in paths.items() if path)
     if not found:
         raise UserError(
@@ -104,4 +104,4 @@ def _sampled(paths: dict[str, Path | None], plan: Plan) -> Source:
             f"{plan.split}, or name the photos' folder with --images."
         )
     random.Random(plan.seed).shuffle(found)
-    return Source(dict(found), missing=len(paths) - len(found))
+    return StudyData(dict(found), missing=len(paths) - len(found))

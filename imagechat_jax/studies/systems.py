@@ -7,9 +7,9 @@ from typing import TypeVar
 from imagechat_jax.core import manifest, storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.layouts import REFERENCE
-from imagechat_jax.studies.plan import Plan
+from imagechat_jax.studies.plan import StudyPlan
 from imagechat_jax.studies.predictions import Lacking, StoredNarratives, StoredReplies
-from imagechat_jax.studies.sources import Source
+from imagechat_jax.studies.sources import StudyData
 
 _IGC_STYLES = ("Neutral", "Charming", "Extravagant", "Calm", "Sweet", "Spirited", "Enthusiastic")
 
@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 
 class ModelReplies:
-    def __init__(self, model: Path, source: Source) -> None:
+    def __init__(self, model: Path, source: StudyData) -> None:
         from imagechat_jax.conversation.chatbot import Chatbot  # Files alone need no JAX.
 
         self._chatbot, self._source = Chatbot(model), source
@@ -34,7 +34,7 @@ class ModelReplies:
 
 
 class ModelNarratives:
-    def __init__(self, model: Path, source: Source, baseline: str | None = None) -> None:
+    def __init__(self, model: Path, source: StudyData, baseline: str | None = None) -> None:
         from imagechat_jax.conversation.narrator import Narrator
 
         self._source, self._ignores_choice = source, baseline == "no_choice"
@@ -63,11 +63,11 @@ class ModelNarratives:
         return self._narrator.narrate(self._source.paths[new_photo], profile=profile).text
 
 
-def repliers(plan: Plan, source: Source) -> dict[str, ModelReplies | StoredReplies]:
+def repliers(plan: StudyPlan, source: StudyData) -> dict[str, ModelReplies | StoredReplies]:
     return _opened(plan, source, ModelReplies, StoredReplies)
 
 
-def narrators(plan: Plan, source: Source) -> dict[str, ModelNarratives | StoredNarratives]:
+def narrators(plan: StudyPlan, source: StudyData) -> dict[str, ModelNarratives | StoredNarratives]:
     found: dict[str, ModelNarratives | StoredNarratives]
     found = _opened(plan, source, ModelNarratives, StoredNarratives)
     for baseline in plan.baselines:
@@ -88,10 +88,10 @@ def named(given: str) -> tuple[str, Path]:
 
 
 def _opened(
-    plan: Plan,
-    source: Source,
-    from_model: Callable[[Path, Source], _T],
-    from_file: Callable[[Path, Source], _T],
+    plan: StudyPlan,
+    source: StudyData,
+    from_model: Callable[[Path, StudyData], _T],
+    from_file: Callable[[Path, StudyData], _T],
 ) -> dict[str, _T]:
     wanted = [(*named(given), from_model) for given in plan.model]
     wanted += [(*named(given), from_file) for given in plan.predictions]

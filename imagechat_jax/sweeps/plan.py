@@ -2,12 +2,10 @@
 
 import copy
 import dataclasses
-import difflib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from flax import traverse_util
 from ml_collections import ConfigDict
 
 from imagechat_jax.core import checks, configs, migration, storage
@@ -33,14 +31,14 @@ class Run:
 
 
 @dataclasses.dataclass
-class Plan:
+class SweepPlan:
     runs: list[Run]
     layout: dict[str, Any]  # All that the tables need besides the scores, as JSON.
 
 
 def resumed(
     spec: str, base: ConfigDict, seeds: int, split: str, begun: Mapping[str, Any] | None
-) -> Plan:
+) -> SweepPlan:
     """Returns the plan, under the earlier defaults if the `begun` layout's runs had those."""
     plan = make(spec, base, seeds, split)
     if not begun or _run_keys(begun) & _run_keys(plan.layout):
@@ -54,7 +52,7 @@ def _run_keys(layout: Mapping[str, Any]) -> set[str]:
     return {name.partition("-")[0] for row in layout["rows"] for name in row["scores"]}
 
 
-def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> Plan:
+def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> SweepPlan:
     """Checks every row's config, and numbers the runs.
 
     A run's number depends neither on the data nor on the seeds after its own, so a job array
@@ -83,24 +81,22 @@ def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> P
     notes = [*file.notes, *([f"{_lack(lacking)}, so no row uses any"] if lacking else [])]
     layout = {"config": spec, "flags": _flags(spec, base), "split": split, "seeds": seeds}
     layout |= {"rows": entries, "tables": file.tables, "notes": notes}
-    return Plan(list(runs.values()), layout)
+    return SweepPlan(list(runs.values()), layout)
 
 
 def _configure(
     base: ConfigDict, row: SweepRow, seed_offset: int, spec: str
 ) -> tuple[ConfigDict, dict[str, dict[str, Any]]]:
     """Returns the config to train with, and the changes to score with, by section."""
-    place, known = f"{spec}, row {row.name!r}", _fields(base)
-    for field in row.overrides.keys() - known.keys():
-        nearest = difflib.get_close_matches(str(field), known, cutoff=0.3)
-        raise UserError(f"{place}: the config has no field {field}. Nearest: {', '.join(nearest)}.")
     try:
+        for field in row.overrides:
+            checks.check_name(str(field), base)
         config = changed(copy.deepcopy(base), row.overrides)
         config.seed += seed_offset
         checks.make_paths_absolute(config)
-        checks.check(config)
+        configs.check(config)
     except (TypeError, UserError) as error:
-        raise UserError(f"{place}: {error}") from None
+        raise UserError(f"{spec}, row {row.name!r}: {error}") from None
     scoring: dict[str, dict[str, Any]] = {}
     for field in row.overrides:
         section, _, name = field.partition(".")
@@ -111,7 +107,7 @@ def _configure(
 
 
 def _fields(config: ConfigDict) -> dict[str, Any]:
-    return traverse_util.flatten_dict(json.loads(config.to_json()), sep=".")
+    return checks.flatten(json.loads(config.to_json()))
 
 
 def _flags(spec: str, config: ConfigDict) -> Mapping[str, Any]:

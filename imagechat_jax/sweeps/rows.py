@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import configs
+from imagechat_jax import registry
 from imagechat_jax.errors import UserError
 
 INPUTS = ("photo", "style", "history")
@@ -49,7 +49,7 @@ class SweepFile(NamedTuple):
 def read(spec: str, config: ConfigDict) -> SweepFile:
     """Calls the functions of the file that `spec` names, on the config that it gave."""
     path = spec.partition(":")[0]
-    with configs.running(path):
+    with registry.running(path):
         names = runpy.run_path(path) if path.endswith(".py") else {}
         if "sweep" not in names:
             raise UserError(

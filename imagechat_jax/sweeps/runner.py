@@ -10,7 +10,7 @@ import jax
 from imagechat_jax import api
 from imagechat_jax.core import configs, sharding
 from imagechat_jax.errors import DiskError, UserError
-from imagechat_jax.sweeps.plan import Plan, Run
+from imagechat_jax.sweeps.plan import Run, SweepPlan
 from imagechat_jax.sweeps.workdir import Workdir
 
 _log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def state(run: Run, workdir: Workdir | None) -> str:
 
 
 def run_all(
-    plan: Plan, workdir: Workdir, index: int | None = None, overwrite: bool = False
+    plan: SweepPlan, workdir: Workdir, index: int | None = None, overwrite: bool = False
 ) -> list[int]:
     """Does every run, or the one at `index`, and returns the indices of those that failed."""
     last = len(plan.runs) - 1

@@ -4,27 +4,25 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import numpy as np
 from flax import traverse_util
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import checks, configs, progress, sharding
+from imagechat_jax import registry
+from imagechat_jax.core import configs, progress, sharding
 from imagechat_jax.errors import UserError
-from imagechat_jax.systems.generative.task import BEAMS_AT_ONCE, Generative
-from imagechat_jax.systems.narrative.tasks.captions import Describing
-from imagechat_jax.training import stand_ins, step, topologies
-from imagechat_jax.training.dialogue_task import DialogueTask
+from imagechat_jax.training import step, topologies
 from imagechat_jax.training.task import Task, Variables
 
 
 def report(config: ConfigDict, topology: str, words: int) -> dict[str, Any]:
     """Returns each program's needs, the most memory that any takes, and the steps' FLOPs."""
-    checks.check(config)
+    configs.check(config)
     mesh = sharding.make_mesh(topologies.devices(topology))
     programs = {}
     for part, part_config in progress.bar("Compiling", configs.parts(config).items(), unit="part"):
-        for kind, lowered in _lowered(stand_ins.task(part_config, words), mesh):
+        task = registry.lookup("task", part_config.task).for_compiling(part_config, words)
+        for kind, lowered in _lowered(task, mesh):
             name = f"{part} {kind}"
             programs[name] = _needs(_compiled(lowered, name, topology), mesh)
     return {
@@ -42,17 +40,16 @@ def _lowered(task: Task, mesh: Mesh) -> Iterator[tuple[str, Any]]:
     optimizer = step.make_optimizer(task, train.steps or 1000)  # The count shapes no array.
     state = jax.eval_shape(lambda variables: step.new_state(variables, optimizer), variables)
     placed = sharding.for_state(state, mesh, train.sharding == "full")
-    batch = _batch(task, train.batch_size, mesh)
+    batch = task.typical_batch(train.batch_size, mesh)
     yield "step", step.make_step(task, optimizer, placed, mesh).lower(state, frozen, batch)
 
-    if isinstance(task, Generative):
-        search = task.search()
-        batch = _batch(task, max(1, BEAMS_AT_ONCE // search.options.width), mesh, replies=False)
-        yield "search", _search(task._decode, {**variables, "frozen": frozen}, batch, search, mesh)
-    elif isinstance(task, Describing):
-        beams = task.config.narration.search_beams
-        batch = _batch(task, max(1, BEAMS_AT_ONCE // beams), mesh)
-        yield "search", _search(task._decode, variables, batch, beams, mesh)
+    if program := task.search_program(mesh):
+        search, batch = program
+        everywhere, by_rows = sharding.replicated(mesh), sharding.by_rows(mesh)
+        jitted = jax.jit(search, in_shardings=(everywhere, by_rows), out_shardings=everywhere)
+        with jax.default_matmul_precision("highest"):
+            lowered = jitted.lower({**variables, "frozen": frozen}, batch)
+        yield "search", lowered
 
 
 def _variables(task: Task) -> tuple[Variables, dict[str, Any]]:
@@ -62,27 +59,6 @@ def _variables(task: Task) -> tuple[Variables, dict[str, Any]]:
     shapes = jax.eval_shape(task.module.init, jax.random.key(0), task.blank_batch(2))
     kept = {k: v for k, v in traverse_util.flatten_dict(shapes).items() if k not in left_out}
     return traverse_util.unflatten_dict(kept), frozen
-
-
-def _batch(task: Task, size: int, mesh: Mesh, replies: bool = True) -> Any:
-    if isinstance(task, DialogueTask):
-        examples = task.examples_for(stand_ins.turns(task, size), replies)
-        rows = np.random.RandomState(0).permutation(len(examples))[:size]
-        batch = examples.host_batch(rows, size, mesh)
-    else:
-        batch = task.blank_batch(sharding.round_up(size, mesh.size))
-    return jax.eval_shape(lambda arrays: arrays, batch)
-
-
-def _search(decode: Any, variables: Variables, batch: Any, settings: Any, mesh: Mesh) -> Any:
-    everywhere = sharding.replicated(mesh)
-    search = jax.jit(
-        lambda variables, batch: decode(variables, batch, settings),
-        in_shardings=(everywhere, sharding.by_rows(mesh)),
-        out_shardings=everywhere,
-    )
-    with jax.default_matmul_precision("highest"):
-        return search.lower(variables, batch)
 
 
 def _compiled(lowered: Any, name: str, topology: str) -> Any:

@@ -6,9 +6,10 @@ import functools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
@@ -21,14 +22,16 @@ from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.data.examples import Column, Examples, Lookup, Pixels
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn.layers import PhotoEncoder
-from imagechat_jax.pretrained import backbones, encoders, imported, sentences
+from imagechat_jax.pretrained import backbones, encoders, imported, sentences, shapes_only
 from imagechat_jax.pretrained.photo_encoders import Backbone
 from imagechat_jax.pretrained.resnet import ResNet
 from imagechat_jax.text.styles import STANDARD, Styles, short_name
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
 from imagechat_jax.training import inheritance
 from imagechat_jax.training.sentence_inputs import SentenceInputs
-from imagechat_jax.training.task import Pretrained, Request, Scores, Task, Trained
+from imagechat_jax.training.task import EvalOptions, Pretrained, Scores, Task, TrainedPart
+
+_MEAN_TOKENS = 12.3  # Of an utterance in Image-Chat.
 
 _log = logging.getLogger(__name__)
 
@@ -73,14 +76,33 @@ class Turns:
 
 
 class DialogueTask(Task):
-    """Assets: `vocabulary`, `styles`, `trained_styles`, `backbone` and `trained_on_photos`."""
+    """Metadata: `vocabulary`, `styles`, `trained_styles`, `backbone` and `trained_on_photos`."""
 
     train_corpus: Corpus | None = None  # From `prepare`, so that a run loads it once.
 
     added_fields = encoders.ADDED_FIELDS
+    added_metadata: ClassVar = {"always_styled": False}
 
     @classmethod
-    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
+    def for_compiling(cls, config: ConfigDict, words: int) -> Self:
+        backbone = shapes_only.backbone(config.backbone.name) if config.inputs.photo else None
+        encoder = "sentences" in config and shapes_only.sentence_encoder(config.sentences.name)
+        metadata = {
+            "vocabulary": Vocabulary.of_size(words).to_json(),
+            "styles": STANDARD,
+            "trained_styles": range(len(STANDARD)),
+            "trained_on_photos": config.inputs.photo,
+            "backbone": backbone and backbone.describe(),
+            "sentences": encoder and encoder.describe(),
+        }
+        task = cls(config, metadata)
+        task.backbone = backbone
+        if encoder:
+            task.sentences.encoder = encoder
+        return task
+
+    @classmethod
+    def prepare(cls, config: ConfigDict, parent: TrainedPart | None = None) -> Self:
         folder = DialogueFolder(config.data.source, config.data.images)
         corpus = corpora.load(folder, "train", config.text.history_turns)
         # A parent that gives all its weights also gives the rows of its tables.
@@ -101,19 +123,21 @@ class DialogueTask(Task):
                 and imported.covers_any(config.backbone.name, corpus.photos)
             )
         )
-        has_photos = bool(has_photos or (base and base.assets["trained_on_photos"]))
-        assets: dict[str, Any] = {
+        has_photos = bool(has_photos or (base and base.metadata["trained_on_photos"]))
+        metadata: dict[str, Any] = {
             "vocabulary": (base.vocabulary.extended(vocabulary) if base else vocabulary).to_json(),
             "styles": styles.names,
-            "trained_styles": sorted(trained.union(base.assets["trained_styles"] if base else ())),
+            "trained_styles": sorted(
+                trained.union(base.metadata["trained_styles"] if base else ())
+            ),
             "trained_on_photos": has_photos,
             "always_styled": bool((corpus.style >= 0).all())
-            and (not base or base.assets.get("always_styled", False)),
+            and (not base or base.metadata["always_styled"]),
             "backbone": None,
         }
         if cls._needs_backbone(config) or has_photos:
-            inherited = base.assets["backbone"] if base else None
-            assets["backbone"] = encoders.record_for(config.backbone, backbones.load, inherited)
+            inherited = base.metadata["backbone"] if base else None
+            metadata["backbone"] = encoders.record_for(config.backbone, backbones.load, inherited)
         elif config.inputs.photo:
             if config.data.missing_photos != "mask":
                 raise UserError(
@@ -125,14 +149,14 @@ class DialogueTask(Task):
                 f"{len(corpus.photos):,}",
             )
         if "sentences" in config:
-            inherited = base.assets.get("sentences") if base else None
-            assets["sentences"] = encoders.record_for(
+            inherited = base.metadata.get("sentences") if base else None
+            metadata["sentences"] = encoders.record_for(
                 config.sentences, sentences.open_encoder, inherited
             )
         if base:
             for name in ("backbone", "sentences"):
-                inheritance.check_encoder(name, base.assets.get(name), assets.get(name))
-        task = cls(config, assets)
+                inheritance.check_encoder(name, base.metadata.get(name), metadata.get(name))
+        task = cls(config, metadata)
         task.train_corpus = corpus
         if not (task.backbone or config.inputs.style or config.inputs.history):
             raise UserError("The model has no input. Turn on one of config.inputs, or add photos.")
@@ -155,20 +179,20 @@ class DialogueTask(Task):
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_json(self.assets["vocabulary"])
+        return Vocabulary.from_json(self.metadata["vocabulary"])
 
     @functools.cached_property
     def styles(self) -> Styles:
-        return Styles(self.assets["styles"])
+        return Styles(self.metadata["styles"])
 
     @functools.cached_property
     def backbone(self) -> Backbone | None:
-        return backbones.reopen(self.assets["backbone"]) if self.assets["backbone"] else None
+        return backbones.reopen(self.metadata["backbone"]) if self.metadata["backbone"] else None
 
     @functools.cached_property
     def sentences(self) -> SentenceInputs:
         """For a config that names a sentence encoder."""
-        return SentenceInputs(self.config, self.assets["sentences"])
+        return SentenceInputs(self.config, self.metadata["sentences"])
 
     def examples(self, split: str, data: ConfigDict) -> Examples | None:
         turns = self.turns(split, data)
@@ -193,17 +217,17 @@ class DialogueTask(Task):
             return None
         loaded = self.train_corpus if split == "train" and data == self.config.data else None
         corpus = loaded or corpora.load(folder, split, self.config.text.history_turns)
-        trained = set(self.assets["trained_styles"])
+        trained = set(self.metadata["trained_styles"])
         unknown = [name for name in corpus.styles if self.styles.find(name) not in trained]
         if unknown and self.config.inputs.style:
             told = "The model saw no example of %d of the styles in %s, such as %s."
             _log.warning(told, len(unknown), split, ", ".join(unknown[:5]))
-        turns = self.look_at(corpus, folder.find_photos(corpus.photos, split))
+        turns = self.with_photo_features(corpus, folder.find_photos(corpus.photos, split))
         if self.backbone is None and self.config.inputs.photo and any(turns.paths):
             _log.warning("This model was trained without photos, so it ignores those in %s.", split)
         return _apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}")
 
-    def look_at(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
+    def with_photo_features(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
         """Returns the turns with this model's view of their photos."""
         if self.backbone and not self._tunes_backbone:
             photos = Photos(*imported.pooled(self.backbone, corpus.photos, paths))
@@ -215,14 +239,14 @@ class DialogueTask(Task):
         return Turns(corpus, Photos(Pixels(paths, self.backbone.view), present), paths)
 
     def one_turn(self, photos: Photos | None, style: str, history: Sequence[str]) -> Turns:
-        """Returns the next turn of a conversation, for a photo from `see`."""
+        """Returns the next turn of a conversation, for a photo from `encode_photo`."""
         said = history[-self.config.text.history_turns :]
         dialogue = Dialogue(
             "photo", (style,) * (len(said) + 1), (*said, ""), (), first_target=len(said)
         )
         return Turns(corpora.from_dialogues([dialogue], self.config.text.history_turns), photos)
 
-    def see(self, image: Image.Image | None) -> Photos | None:
+    def encode_photo(self, image: Image.Image | None) -> Photos | None:
         """Returns what the model takes from one photo, or from none."""
         if self.backbone is None:
             return None
@@ -232,15 +256,15 @@ class DialogueTask(Task):
             return Photos(self.backbone.view.pixels(image)[None], np.array([True]))
         return Photos(self.backbone([image])["pooled"], np.array([True]))
 
-    def requested(self, examples: Examples, request: Request) -> Turns:
+    def requested(self, examples: Examples, options: EvalOptions) -> Turns:
         """Returns the turns to score, shuffled and sampled as asked."""
         turns: Turns = examples.info
         corpus = turns.corpus
-        if request.shuffle:
-            if request.shuffle not in ("photo", "style", "history"):
-                raise UserError(f"Cannot shuffle {request.shuffle!r}: use photo, style or history.")
-            corpus = corpus.shuffled(request.shuffle)
-        return dataclasses.replace(turns, corpus=corpus.take(request.sample(len(corpus))))
+        if options.shuffle:
+            if options.shuffle not in ("photo", "style", "history"):
+                raise UserError(f"Cannot shuffle {options.shuffle!r}: use photo, style or history.")
+            corpus = corpus.shuffled(options.shuffle)
+        return dataclasses.replace(turns, corpus=corpus.take(options.sample(len(corpus))))
 
     def tokens(self, texts: Sequence[str], key: str = "") -> np.ndarray:
         """Returns the texts' ids [U, T], from the cache if they have a key."""
@@ -248,12 +272,12 @@ class DialogueTask(Task):
         encode = functools.partial(self.vocabulary.encode, texts, length)
         if not key:
             return encode()
-        key = storage.digest(key, self.assets["vocabulary"], length)
+        key = storage.digest(key, self.metadata["vocabulary"], length)
         return caches.array("tokens", key, encode)
 
     def style_ids(self, corpus: Corpus) -> np.ndarray:
         """Returns [N]: 1 + the style's place in `styles`, or 0 for none or an untrained one."""
-        trained = set(self.assets["trained_styles"])
+        trained = set(self.metadata["trained_styles"])
         found = (self.styles.find(name) for name in corpus.styles)
         ids = [n + 1 if n is not None and n in trained else 0 for n in found]
         return np.array([*ids, 0], np.int32)[corpus.style]
@@ -271,7 +295,7 @@ class DialogueTask(Task):
         return {"photo": Lookup(rows, turns.corpus.photo), "has_photo": turns.has_photo}
 
     def photo_encoder(self, width: int, layers: int, dropout: float) -> PhotoEncoder | None:
-        if not self.assets["trained_on_photos"]:
+        if not self.metadata["trained_on_photos"]:
             return None
         tuned = self.pretrained().get("photo_encoder/backbone")
         batch_norm, dtype = self.config.model.photo_batch_norm, self.config.train.dtype
@@ -281,8 +305,25 @@ class DialogueTask(Task):
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         rows = np.zeros(size, int)
-        columns = self.examples_for(self.one_turn(self.see(None), "", ())).columns
+        columns = self.examples_for(self.one_turn(self.encode_photo(None), "", ())).columns
         return {"mask": np.ones(size, bool), **{name: c[rows] for name, c in columns.items()}}
+
+    def typical_batch(self, size: int, mesh: Mesh, replies: bool = True) -> dict[str, np.ndarray]:
+        """Its texts have Image-Chat's lengths, on which packing depends."""
+        random, text = np.random.RandomState(0), self.config.text
+        lengths = random.gamma(4, _MEAN_TOKENS / 4, (max(size, 1000), 3)).round().astype(int)
+        lengths[0] = text.max_tokens
+        dialogues = (
+            Dialogue("photo", STANDARD[:3], tuple("0 " * length for length in row))
+            for row in lengths.clip(1)
+        )
+        turns = Turns(
+            corpora.from_dialogues(dialogues, text.history_turns), self.encode_photo(None)
+        )
+        examples = self.examples_for(turns, replies)
+        return examples.host_batch(
+            np.random.RandomState(0).permutation(len(examples))[:size], size, mesh
+        )
 
     def pretrained(self) -> dict[str, Pretrained]:
         if not (self._tunes_backbone and self.backbone):
@@ -293,10 +334,10 @@ class DialogueTask(Task):
 
     @property
     def _tunes_backbone(self) -> bool:
-        return self.assets["trained_on_photos"] and self.config.backbone.tuning != "frozen"
+        return self.metadata["trained_on_photos"] and self.config.backbone.tuning != "frozen"
 
     def _blank_photos(self, count: int) -> np.ndarray:
-        described = self.assets["backbone"]
+        described = self.metadata["backbone"]
         if self._tunes_backbone:
             return np.zeros((count, *[described["identity"]["size"]] * 2, 3), np.uint8)
         return np.zeros((count, described["shapes"]["pooled"][0]), np.float32)

@@ -32,10 +32,12 @@ def transplant(target: Mapping[str, Any], source: Mapping[str, Any]) -> dict[str
     return traverse_util.unflatten_dict(flat, sep="/")
 
 
-def text_encoder(
-    target: Mapping[str, Any], words: Vocabulary, source: Mapping[str, Any], theirs: Vocabulary
-) -> dict[str, Any]:
-    """Returns an encoder's parameters with the source's layers, and its vectors word by word."""
+def with_reply_encoder(target: Mapping[str, Any], words: Vocabulary, parent: Any) -> dict[str, Any]:
+    """Returns a text encoder with the layers and word vectors of a parent's reply encoder."""
+    if not hasattr(parent.task, "word_params"):
+        raise UserError("config.init.weights=reply_encoder needs a pretrain or retrieval model.")
+    source = dict(parent.task.word_params(parent.variables)["reply_encoder"])
+    theirs = parent.task.vocabulary
     if words.tokenizer != theirs.tokenizer:
         raise UserError(
             f"config.init.model splits text as {theirs.tokenizer}, but this config as "
@@ -43,7 +45,6 @@ def text_encoder(
         )
     shared = {n: theirs.ids[word] for word, n in words.ids.items() if word in theirs.ids}
     shared |= {n: n for n in range(NEWLINE)}
-    source = dict(source)
     for name in set(_BY_WORD) & source.keys() & target.keys():
         if source[name].shape[1:] == target[name].shape[1:]:
             table = np.array(target[name])

@@ -16,7 +16,7 @@ import numpy as np
 from imagechat_jax.core import sharding
 from imagechat_jax.core.folders import Folder
 from imagechat_jax.core.progress import bar as progress_bar
-from imagechat_jax.data.examples import Examples, Plan, batches
+from imagechat_jax.data.examples import BatchSchedule, Examples, sharded_batches
 from imagechat_jax.errors import UserError
 from imagechat_jax.training import step as steps
 from imagechat_jax.training.checkpoints import Checkpoints
@@ -51,10 +51,10 @@ class Trainer:
         self._task, self._train, self._valid = task, train, valid
         self._workdir, self._part = workdir, part
         self._settings = task.config.train
-        self._plan = Plan.of(task.config, len(train))
+        self._plan = BatchSchedule.of(task.config, len(train))
         self._mesh = sharding.make_mesh()
         self._optimizer = steps.make_optimizer(task, self._plan.steps)
-        self._frozen = sharding.to_devices(task.frozen_params(), sharding.replicated(self._mesh))
+        self._frozen = sharding.on_all_devices(task.frozen_params())
         self._checkpoints = Checkpoints(workdir, part)
         self._progress = Progress()
 
@@ -82,7 +82,7 @@ class Trainer:
         }
 
     def _start(self, variables: Variables) -> None:
-        def new_state(variables: Variables) -> steps.State:
+        def new_state(variables: Variables) -> steps.TrainState:
             return steps.new_state(variables, self._optimizer)
 
         shapes = jax.eval_shape(new_state, variables)
@@ -113,7 +113,7 @@ class Trainer:
         window: list[dict[str, jax.Array]] = []
         since = time.monotonic()
         with bar:
-            for batch in batches(self._train, plan, progress.step, self._mesh):
+            for batch in sharded_batches(self._train, plan, progress.step, self._mesh):
                 if self._is_stale():
                     break
                 self._state, metrics = self._step(self._state, self._frozen, batch)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,26 @@ from safetensors import numpy as safetensors
 from imagechat_jax import registry
 from imagechat_jax.core import configs, manifest, sharding, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.training.task import Trained
+from imagechat_jax.training.task import Task, TrainedPart
 
 _PHOTOS = "trained_photos"
 
 
 class ModelFolder:
-    """A trained model. Each part's weights are read and checked when it is first asked for.
+    """A trained model. A part's weights are read, checked and placed when it is first asked for.
 
     Of several hosts only the lead needs the files, and all must make the same calls.
+
+    Attributes:
+      name: The model as the user named it.
+      path: Its folder on this machine.
+      config: The config that it was trained with, and any fields added since.
+      part_names: Its parts, in the order of training.
+      task_class: The first part's task, which says how the whole model is served and scored.
     """
 
     def __init__(self, model: storage.PathLike) -> None:
+        self.name = str(model)
         self.path = Path(sharding.on_lead(lambda: str(manifest.model_path(model))))
         self.manifest = sharding.on_lead(lambda: manifest.read_manifest(self.path))
         self.config = manifest.config_of(self.manifest)
@@ -36,15 +45,35 @@ class ModelFolder:
                 f"{model} has not finished training ({', '.join(sorted(lacking))} to go). "
                 "Repeat its train command."
             )
-        self.part = functools.cache(self._load_part)
+        first = configs.parts(self.config)[self.part_names[0]].task
+        self.task_class: type[Task] = registry.lookup("task", first)
+        self.kind = self.task_class.kind or first
+        self._load = functools.cache(self._load_part)
+        self._served = functools.cache(lambda: self.task_class.serve(self))
 
-    def only_part(self) -> Trained:
+    def part(self, name: str) -> TrainedPart:
+        """Returns one part's task, Flax module and parameters."""
+        if name not in self.part_names:
+            raise UserError(f"{self.name} has no {name} part. Train one with it in config.parts.")
+        return self._load(name)
+
+    def only_part(self) -> TrainedPart:
         """Returns the model itself, for one that has a single part."""
         if len(self.part_names) > 1:
-            raise UserError(f"{self.path} is a narrative model. Give one trained on dialogues.")
+            raise UserError(f"{self.name} is a {self.kind} model of several parts. Give another.")
         return self.part(self.part_names[0])
 
-    def _load_part(self, name: str) -> Trained:
+    def serve(self, **options: Any) -> Any:
+        """Returns the object that has the model's abilities. Empty options are left out."""
+        given = {name: value for name, value in options.items() if value}
+        known = inspect.signature(self.task_class.serve).parameters
+        if refused := [name for name in given if name not in known]:
+            raise UserError(
+                f"{self.name} is a {self.kind} model, which takes no {refused[0]}. Leave it out."
+            )
+        return self.task_class.serve(self, **given) if given else self._served()
+
+    def _load_part(self, name: str) -> TrainedPart:
         entry, path = self.manifest["parts"][name], self.path / manifest.weights_file(name)
 
         def read() -> bytes:
@@ -64,14 +93,24 @@ class ModelFolder:
             **traverse_util.unflatten_dict(widened, sep="/"),
             "frozen": task.frozen_params(),
         }
-        return Trained(task, variables, entry["sha256"], photos)
+        return TrainedPart(task, sharding.on_all_devices(variables), entry["sha256"], photos)
+
+
+def load_model(model: storage.PathLike | ModelFolder) -> ModelFolder:
+    """Opens a model folder, a gs:// address or `starter:NAME`.
+
+    Example:
+      part = imagechat_jax.load_model("my_model").only_part()
+      part.module.apply({**part.variables, "params": part.params}, part.task.blank_batch(2))
+    """
+    return model if isinstance(model, ModelFolder) else ModelFolder(model)
 
 
 def save_part(
     folder: Path,
     config: ConfigDict,
     name: str,
-    trained: Trained,
+    trained: TrainedPart,
     result: Mapping[str, Any],
     half_precision: bool = False,
 ) -> None:
@@ -88,5 +127,5 @@ def save_part(
     with storage.atomic(path) as scratch:
         scratch.write_bytes(safetensors.save(arrays))
     parts = manifest.read_manifest(folder)["parts"] if (folder / manifest.MANIFEST).exists() else {}
-    entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.assets}
+    entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.metadata}
     manifest.write_manifest(folder, config, {**parts, name: entry})

@@ -5,19 +5,38 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from imagechat_jax.core import outputs, sharding
 from imagechat_jax.data import candidates
+from imagechat_jax.data.corpus import Corpus
+from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import ranking
 from imagechat_jax.metrics import replies as reply_metrics
-from imagechat_jax.systems.retrieval.scorers import rank_first, score_choices
-from imagechat_jax.systems.retrieval.task import as_retrieval
+from imagechat_jax.metrics.ranking import rank_of_true_reply, score_choices
 from imagechat_jax.training.dialogue_task import Turns
-from imagechat_jax.training.task import Request, Scores, Trained
+from imagechat_jax.training.task import EvalOptions, Scores, TrainedPart, Variables
 
 _log = logging.getLogger(__name__)
+
+
+@runtime_checkable
+class DualEncoder(Protocol):
+    """A task whose score for a reply is the dot product of two vectors, as in retrieval."""
+
+    def with_photo_features(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns: ...
+
+    def context_vectors(self, variables: Variables, turns: Turns) -> np.ndarray: ...
+
+    def reply_vectors(self, variables: Variables, texts: Sequence[str]) -> np.ndarray: ...
+
+
+def as_dual_encoder(model: TrainedPart, role: str) -> DualEncoder:
+    if not isinstance(model.task, DualEncoder):
+        raise UserError(f"{role} must be a retrieval model, and this is {model.task.config.task}.")
+    return model.task
 
 
 class Relevance:
@@ -26,23 +45,23 @@ class Relevance:
     A dull reply suits every context alike, so it scores chance whatever its word overlap.
     """
 
-    def __init__(self, judge: Trained, split: Turns, request: Request) -> None:
-        self._task, self._variables = as_retrieval(judge, "The judge"), judge.variables
-        seen = self._task.look_at(split.corpus, split.paths)
+    def __init__(self, judge: TrainedPart, split: Turns, options: EvalOptions) -> None:
+        self._task, self._variables = as_dual_encoder(judge, "The judge"), judge.variables
+        seen = self._task.with_photo_features(split.corpus, split.paths)
         self._contexts = self._task.context_vectors(self._variables, seen)
-        rows = request.sample(len(split.corpus))
-        padded = np.column_stack([rows, candidates.rival_rows(split.corpus)[rows]])
+        rows = options.sample(len(split.corpus))
+        padded = np.column_stack([rows, candidates.distractor_rows(split.corpus)[rows]])
         self._choices = [row[row >= 0] for row in padded]
-        if (fewest := min(map(len, self._choices))) <= candidates.RIVALS:
+        if (fewest := min(map(len, self._choices))) <= candidates.DISTRACTORS:
             _log.warning("This split gives relevance only %d contexts to rank, not 100.", fewest)
 
     def ranks(self, replies: Sequence[str]) -> np.ndarray:
         texts, places = np.unique(np.array(replies, object), return_inverse=True)
         vectors = self._task.reply_vectors(self._variables, list(texts))[places]
-        return rank_first(score_choices(vectors, self._contexts, self._choices))
+        return rank_of_true_reply(score_choices(vectors, self._contexts, self._choices))
 
 
-class Scorer:
+class ReplyScores:
     """Gives one system's scores on any subset of the turns."""
 
     def __init__(self, turns: Turns, guesses: Sequence[str], relevance: Relevance | None) -> None:
@@ -65,10 +84,12 @@ class Scorer:
         return {"relevance": recall["r@1"], "relevance_interval": recall["r@1_interval"]}
 
 
-def rank(ranker: Trained, turns: Turns, options: Sequence[Sequence[str]]) -> list[list[str]]:
+def rank(ranker: TrainedPart, turns: Turns, options: Sequence[Sequence[str]]) -> list[list[str]]:
     """Returns each turn's replies in the order that a retrieval model prefers."""
-    task = as_retrieval(ranker, "The ranker")
-    contexts = task.context_vectors(ranker.variables, turns)
+    task = as_dual_encoder(ranker, "The ranker")
+    contexts = task.context_vectors(
+        ranker.variables, task.with_photo_features(turns.corpus, turns.paths)
+    )
     vectors = task.reply_vectors(ranker.variables, [*itertools.chain(*options), ""])
     groups = np.split(vectors, np.cumsum([len(texts) for texts in options]))
     return [

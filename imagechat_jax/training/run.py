@@ -14,17 +14,18 @@ from imagechat_jax.core.folders import Folder
 from imagechat_jax.data import photo_files
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import encoders
-from imagechat_jax.training import model_folder, run_record
+from imagechat_jax.training import model_folder, run_record, workdirs
 from imagechat_jax.training.model_folder import ModelFolder
-from imagechat_jax.training.task import Trained, Variables
+from imagechat_jax.training.task import TrainedPart, Variables
 
 _log = logging.getLogger(__name__)
 
 
-def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
+def train(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> dict[str, Any]:
     """Trains the parts that the workdir lacks, and returns the run's summary."""
     config = configs.resolved(config)
     sharding.require_same(storage.digest(config.to_dict()), "their config")
+    sharding.on_lead(lambda: workdirs.make_room(config, workdir, overwrite))
     folder = folders.open_folder(workdir, writing=True)
     results: dict[str, dict[str, Any]] = {}
     with contextlib.ExitStack() as locks:
@@ -38,6 +39,8 @@ def train(config: ConfigDict, workdir: storage.PathLike) -> dict[str, Any]:
                 results[name] = {**done, "resumed_from": done["step"]}
             else:
                 results[name] = _train_part(config, name, folder)
+    for task in configs.task_classes(config):
+        task.after_training(config, workdir)
     if len(results) == 1:
         return next(iter(results.values()))
     totals = {key: sum(r[key] for r in results.values()) for key in ("step", "resumed_from")}
@@ -66,7 +69,7 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
     parent = _parent(run, name)
     task = registry.lookup("task", config.task).prepare(config, parent)
     train, valid = (task.examples(split, config.data) for split in ("train", "valid"))
-    keys = ["" if examples is None else examples.key for examples in (train, valid)]
+    keys = ["" if examples is None else examples.data_digest() for examples in (train, valid)]
     seen = [list(e.photo_contents) if e and e.sees_photos else [] for e in (train, valid)]
     sharding.require_same(storage.digest(keys, seen), f"the data in {config.data.source}")
     if train is None or not len(train):
@@ -74,7 +77,7 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
     if valid is None:
         _log.warning("There is no valid split for %s, so the last step's weights are kept.", name)
     digests = {
-        "data": storage.digest(*keys, encoders.without_revisions(task.assets)),
+        "data": storage.digest(*keys, encoders.without_revisions(task.metadata)),
         "photos": storage.digest(seen),
     }
     sharding.on_lead(lambda: run_record.write(run, folder, name, digests))
@@ -84,13 +87,15 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
         return task.inherit(variables, parent) if parent else variables
 
     variables, result = Trainer(task, train, valid, folder, name).run(initial)
-    variables = task.finish({**variables, "frozen": task.frozen_params()}, valid)
+    variables = task.calibrate({**variables, "frozen": task.frozen_params()}, valid)
     photos = photo_files.marks(train.photo_ids, train.photo_contents)
     if parent and parent.photo_digests is not None:
         photos = np.union1d(photos, parent.photo_digests)
 
     def save() -> None:
-        model_folder.save_part(folder.path, run, name, Trained(task, variables, "", photos), result)
+        model_folder.save_part(
+            folder.path, run, name, TrainedPart(task, variables, "", photos), result
+        )
         folder.publish(manifest.weights_file(name))
         folder.publish(manifest.MANIFEST)
 
@@ -98,7 +103,7 @@ def _train_part(run: ConfigDict, name: str, folder: Folder) -> dict[str, Any]:
     return result
 
 
-def _parent(config: ConfigDict, part: str) -> Trained | None:
+def _parent(config: ConfigDict, part: str) -> TrainedPart | None:
     if not config.init.model:
         return None
     parent = ModelFolder(config.init.model)

@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from flax import traverse_util
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import manifest, migration, storage
+from imagechat_jax.core import checks, manifest, migration, storage
 from imagechat_jax.core.folders import Folder
 from imagechat_jax.errors import UserError
 
@@ -75,7 +74,7 @@ def _has_checkpoints(workdir: Folder, part: str) -> bool:
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    old, new = (traverse_util.flatten_dict(config, sep=".") for config in (before, after))
+    old, new = checks.flatten(before), checks.flatten(after)
     return [
         f"config.{name}: {old.get(name)!r} -> {new.get(name)!r}"
         for name in sorted(old.keys() | new.keys())

@@ -15,7 +15,7 @@ from imagechat_jax.training.task import Task, Variables
 
 
 @struct.dataclass
-class State:
+class TrainState:
     step: jax.Array  # int32 []: the updates made so far.
     variables: Variables  # Without the frozen collection.
     optimizer: Any
@@ -60,17 +60,19 @@ def make_optimizer(task: Task, steps: int) -> optax.GradientTransformation:
     )
 
 
-def new_state(variables: Variables, optimizer: optax.GradientTransformation) -> State:
-    return State(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
+def new_state(variables: Variables, optimizer: optax.GradientTransformation) -> TrainState:
+    return TrainState(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
 
 
 def make_step(
-    task: Task, optimizer: optax.GradientTransformation, shardings: State, mesh: Mesh
+    task: Task, optimizer: optax.GradientTransformation, shardings: TrainState, mesh: Mesh
 ) -> jax.stages.Wrapped:
     """Returns the jitted `step(state, frozen, batch)`, which reuses the state's memory."""
     seed = task.config.seed
 
-    def step(state: State, frozen: Any, batch: Batch) -> tuple[State, dict[str, jax.Array]]:
+    def step(
+        state: TrainState, frozen: Any, batch: Batch
+    ) -> tuple[TrainState, dict[str, jax.Array]]:
         key = jax.random.fold_in(jax.random.key(seed), state.step)
 
         def loss(params: Any) -> tuple[jax.Array, Any]:
@@ -82,7 +84,7 @@ def make_step(
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         params = optax.apply_updates(params, updates)
         variables = {**state.variables, **result.updated, "params": params}
-        return State(state.step + 1, variables, optimizer_state), {
+        return TrainState(state.step + 1, variables, optimizer_state), {
             "loss": result.loss,
             **result.metrics,
         }

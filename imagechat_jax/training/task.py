@@ -3,19 +3,26 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
 from flax import linen as nn
 from flax import traverse_util
+from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
+from imagechat_jax.core import sharding
+from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.examples import Examples
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn.layers import Batch
+from imagechat_jax.training import evaluation
 from imagechat_jax.training.inheritance import transplant
+
+if TYPE_CHECKING:
+    from imagechat_jax.training.model_folder import ModelFolder
 
 # Flax collections. `params` are trained. `frozen` are pretrained parameters that stay fixed
 # and are fetched rather than stored. The rest, such as `batch_stats`, are stored as they are.
@@ -23,19 +30,30 @@ Variables = dict[str, Any]
 Scores = dict[str, Any]
 
 
-class Step(NamedTuple):
+class LossOutput(NamedTuple):
+    """What `Task.loss` returns."""
+
     loss: jax.Array
-    metrics: Mapping[str, jax.Array]
-    updated: Variables  # Collections that the forward pass changed.
+    metrics: Mapping[str, jax.Array] = {}  # Scalars for the training curves.
+    updated: Mapping[str, Any] = {}  # Collections that the forward pass changed.
 
 
-class Trained(NamedTuple):
+class TrainedPart(NamedTuple):
     """A task with its weights: one part of a model folder."""
 
     task: "Task"
     variables: Variables
     checksum: str = ""
     photo_digests: np.ndarray | None = None  # Of the photos that it or its parents trained on.
+
+    @property
+    def module(self) -> nn.Module:
+        return self.task.module
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """All of the module's parameters, the frozen ones included."""
+        return _thaw(self.variables)["params"]
 
 
 class Pretrained(NamedTuple):
@@ -55,15 +73,18 @@ class Pretrained(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class EvalOptions:
     """What `evaluate` was asked for, beyond the split."""
 
     shuffle: str = ""  # An input to deal anew among the examples, to see if the model uses it.
     limit: int = 0  # Score a seeded sample of this many examples.
-    judge: Trained | None = None
-    ranker: Trained | None = None
+    judge: TrainedPart | None = None
+    ranker: TrainedPart | None = None
     decoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     predictions: str = ""  # A file to write the outputs to.
+    parts: Sequence[str] = ()  # Which of a model's parts to score. Empty is all.
+    narration: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    narratives: str = ""  # A file of another system's narratives.
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the rows to score, in order."""
@@ -71,53 +92,136 @@ class Request:
 
 
 class Task(abc.ABC):
-    """Made from its config and `assets`: the JSON that it drew from its training data."""
+    """A model with its examples, loss and scores. The one trainer runs any task.
 
-    goal: ClassVar[str]  # The validation score that picks the best step.
+    A subclass sets `goal`, and defines `build_module`, `examples`, `loss` and `validate`.
+    The rest is optional. `examples/colour_task.py` is a whole task.
+
+    Attributes:
+      config: The run's config or, in a model of several parts, this part's.
+      metadata: JSON that `prepare` drew from the training data, such as a vocabulary.
+      goal: The validation score that picks the best step.
+      higher_is_better: Whether `goal` should rise.
+      kind: What the page calls such a model. The default is the task's name.
+      eval_options: The fields of `EvalOptions` that the task obeys. `evaluate` refuses others.
+      added_fields: Config fields that stored runs may lack, by dotted name. Each has the value
+        that keeps those runs' behaviour, or a `NewDefault`. A subclass lists only its own.
+      added_metadata: The same for `metadata`.
+    """
+
+    goal: ClassVar[str]
     higher_is_better: ClassVar[bool] = True
-    # Config fields that stored runs may lack, by dotted name, each with the value that keeps
-    # those runs' behaviour, or with a `NewDefault`. A subclass lists only its own.
+    kind: ClassVar[str] = ""
+    eval_options: ClassVar[tuple[str, ...]] = ("limit",)
     added_fields: ClassVar[Mapping[str, Any]] = {}
+    added_metadata: ClassVar[Mapping[str, Any]] = {}
 
-    @classmethod
-    def all_added_fields(cls) -> dict[str, Any]:
-        declared = (vars(base).get("added_fields", {}) for base in reversed(cls.__mro__))
-        return {name: value for fields in declared for name, value in fields.items()}
-
-    def __init__(self, config: ConfigDict, assets: Mapping[str, Any]) -> None:
+    def __init__(self, config: ConfigDict, metadata: Mapping[str, Any]) -> None:
         self.config = config
-        self.assets = assets
-
-    @classmethod
-    @abc.abstractmethod
-    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
-        """Reads the training data and builds the assets, such as a vocabulary.
-
-        `parent` is the model that the run starts from.
-        """
+        self.metadata = {**self.added_metadata, **metadata}
 
     @abc.abstractmethod
     def build_module(self) -> nn.Module:
         """Returns a module whose `__call__(batch)` touches all of its parameters."""
 
     @abc.abstractmethod
-    def blank_batch(self, size: int) -> dict[str, np.ndarray]:
-        """Returns a batch of the right shapes, with `mask`, without reading data."""
-
-    @abc.abstractmethod
     def examples(self, split: str, data: ConfigDict) -> Examples | None:
-        """Returns a split's examples, or None if the data has no such split."""
+        """Returns the examples of train, valid or test, or None if the data has no such split.
+
+        `data` is `config.data`, with any changes that `evaluate` was given.
+        """
 
     @abc.abstractmethod
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step: ...
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
+        """Returns the mean loss over the rows where `batch["mask"]` is true.
+
+        It is traced under `jax.jit`, on global arrays. `key` is this step's, for dropout.
+        """
 
     @abc.abstractmethod
     def validate(self, variables: Variables, examples: Examples) -> Scores:
-        """Returns quick scores: `goal`, and `at_chance` if guessing would do as well."""
+        """Returns quick scores as floats: `goal`, and `at_chance` if guessing would do as well."""
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        """Returns the full scores, with `examples` and any baselines."""
-        return self.validate(variables, examples)
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        """Returns the full scores, with the count of `examples` and any `baselines`."""
+        if options.limit:
+            if examples.info is not None:
+                raise UserError(f"The {self.config.task} task cannot score a sample. Drop --limit.")
+            examples = examples.select_rows(options.sample(len(examples)))
+        return {"examples": len(examples), **self.validate(variables, examples)}
+
+    # Before and after training.
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> None:
+        """Raises `UserError` for a bad value in the run's whole config. It reads no data."""
+
+    @classmethod
+    def prepare(cls, config: ConfigDict, parent: TrainedPart | None = None) -> Self:
+        """Returns the task for a new run, with any metadata that it draws from the training data.
+
+        `parent` is the model of `config.init.model`, which the run starts from.
+        """
+        return cls(config, {})
+
+    def calibrate(self, variables: Variables, valid: Examples | None) -> Variables:
+        """Fits whatever is fitted after training, such as a temperature."""
+        return variables
+
+    @classmethod
+    def after_training(cls, config: ConfigDict, workdir: PathLike) -> None:
+        """Adds any further files to the finished model folder."""
+
+    @classmethod
+    def adjust_for_fine_tuning(cls, config: ConfigDict) -> None:
+        """Changes the config that `finetune:MODEL` gives, in place."""
+
+    @classmethod
+    def all_added_fields(cls) -> dict[str, Any]:
+        declared = (vars(base).get("added_fields", {}) for base in reversed(cls.__mro__))
+        return {name: value for fields in declared for name, value in fields.items()}
+
+    # Using a trained model.
+
+    @classmethod
+    def serve(cls, model: "ModelFolder", *args: Any, **kwargs: Any) -> Any:
+        """Returns an object with the model's abilities: see `imagechat_jax.abilities`.
+
+        An override may name `decoding`, `ranker`, `baseline` or `narration` among its
+        arguments, to be given those of `Chatbot` and `Narrator`.
+        """
+        return None
+
+    @classmethod
+    def evaluate_model(
+        cls, model: "ModelFolder", split: str, data: ConfigDict, options: EvalOptions
+    ) -> Scores:
+        """Scores a whole model folder, by calling each part's `evaluate`."""
+        return evaluation.score_parts(model, split, data, options)
+
+    # Compiling ahead of time.
+
+    @classmethod
+    def for_compiling(cls, config: ConfigDict, words: int) -> Self:
+        """Returns a task of the right shapes, if it can with no data, for `words` tokens."""
+        return cls.prepare(config, None)
+
+    def blank_batch(self, size: int) -> dict[str, np.ndarray]:
+        """Returns a batch of the right shapes, with `mask`. The default reads the training data."""
+        if not (examples := self.examples("train", self.config.data)):
+            raise UserError(f"{self.config.data.source} has no training data. Add some.")
+        columns = {name: c[np.zeros(size, int)] for name, c in examples.columns.items()}
+        return {**columns, "mask": np.ones(size, bool)}
+
+    def typical_batch(self, size: int, mesh: Mesh) -> dict[str, np.ndarray]:
+        """Returns a training batch as the loader would shape it, packing included."""
+        return self.blank_batch(sharding.round_up(size, mesh.size))
+
+    def search_program(self, mesh: Mesh) -> tuple[Callable[..., Any], Any] | None:
+        """Returns a generator's `search(variables, batch)` and a batch for it."""
+        return None
+
+    # Weights.
 
     def pretrained(self) -> dict[str, Pretrained]:
         """Returns the pretrained networks inside the module, by their path, as a/b."""
@@ -153,19 +257,16 @@ class Task(abc.ABC):
             for name, array in traverse_util.flatten_dict(tree, sep="/").items()
         }
 
-    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+    def inherit(self, variables: Variables, parent: TrainedPart) -> Variables:
         """Returns `variables` with the parent's weights put in."""
         return transplant(variables, parent.variables)
-
-    def finish(self, variables: Variables, valid: Examples | None) -> Variables:
-        """Fits whatever is fitted after training, such as a temperature."""
-        return variables
 
     @functools.cached_property
     def module(self) -> nn.Module:
         return self.build_module()
 
     def apply(self, variables: Variables, *args: Any, method: str | None = None) -> Any:
+        """Runs the module, or one of its methods, with dropout off."""
         return self.module.apply(_thaw(variables), *args, method=method)
 
     def apply_in_training(

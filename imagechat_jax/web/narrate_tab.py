@@ -2,8 +2,9 @@
 
 import gradio as gr
 
+from imagechat_jax.conversation import abilities
 from imagechat_jax.conversation.profile import Profile
-from imagechat_jax.conversation.results import Narrative
+from imagechat_jax.conversation.results import Narrative, Question
 from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import UserError
 from imagechat_jax.web import markup
@@ -60,8 +61,9 @@ class NarrateTab(Tab):
     def _begin(self, photo: str, stored: str) -> Changes:
         narrator, profile = self._service.narrator, Profile.from_json(stored)
         with self._working_on(photo) as data:
-            question = narrator.question(data)
-            narrative = narrator.narrate(data, profile=profile)
+            asks, follows = map(narrator.can, (abilities.Asks, abilities.FollowsProfile))
+            question = narrator.question(data) if asks else Question("", ())
+            narrative = narrator.narrate(data, profile=profile if follows else None)
             heading = "Told with your interests" if narrative.focus else "What the model sees"
             told = self._tell(data, heading, narrative, profile)
         return {
@@ -70,7 +72,7 @@ class NarrateTab(Tab):
             self._earlier: stored,
             self._question: question.text,
             self._asked: markup.paragraph("question", question.text),
-            self._asking: gr.update(visible=True),
+            self._asking: gr.update(visible=asks),
             self._choice: gr.update(choices=list(question.choices), value=None),
             self._typed: "",
         }
@@ -87,7 +89,8 @@ class NarrateTab(Tab):
         narrator, profile = self._service.narrator, Profile.from_json(earlier)
         with self._working_on(photo) as data:
             narrative = narrator.narrate(data, question, answer, profile)
-            profile = narrator.remember(profile, data, question, answer)
+            if narrator.can(abilities.FollowsProfile):
+                profile = narrator.remember(profile, data, question, answer)
             return self._tell(data, f"Told for your answer, “{answer.strip()}”", narrative, profile)
 
     def _forget(self, photo: str) -> Changes:

@@ -5,12 +5,14 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 
+from imagechat_jax.conversation import abilities
 from imagechat_jax.conversation.chatbot import Chatbot
 from imagechat_jax.conversation.narrator import Narrator
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.core import manifest
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.errors import PhotoError, UserError
+from imagechat_jax.training.model_folder import ModelFolder, load_model
 
 SAMPLE_PHOTO = manifest.STARTERS / "photo.jpg"
 MAX_PHOTO_BYTES = 25_000_000
@@ -29,28 +31,34 @@ class Service:
     """
 
     def __init__(self, models: Sequence[PathLike] = ()) -> None:
-        models = models or _starters()
-        kinds = [_kind(model) for model in models]
-        if kinds.count("narrative") > 1:
-            raise UserError("Two narrative models were given. Serve each on its own --port.")
         self.chatbots: dict[str, Chatbot] = {}
         self._narrator: Narrator | None = None
         self._slots = threading.Semaphore(_AT_ONCE)
-        for place, (model, kind) in enumerate(zip(models, kinds, strict=True)):
-            earlier = kinds[:place].count(kind)
-            name = f"{kind}-{earlier + 1}" if earlier else kind
-            _log.info("Loading %s as %s.", model, name)
-            # A first answer loads and compiles, which no visitor should have to wait for.
-            if kind == "narrative":
-                self._narrator = Narrator(model)
-                _rehearse(self._narrator)
-            else:
-                bot = self.chatbots[name] = Chatbot(model)
-                bot.reply(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."])
+        loaded = [load_model(model) for model in models or _starters()]
+        if sum(isinstance(model.serve(), abilities.Narrates) for model in loaded) > 1:
+            raise UserError("Two narrative models were given. Serve each on its own --port.")
+        for place, model in enumerate(loaded):
+            earlier = [other.kind for other in loaded[:place]].count(model.kind)
+            self._add(model, f"{model.kind}-{earlier + 1}" if earlier else model.kind)
+
+    def _add(self, model: ModelFolder, name: str) -> None:
+        """A first answer loads and compiles, which no visitor should have to wait for."""
+        _log.info("Loading %s as %s.", model.name, name)
+        served = model.serve()
+        if isinstance(served, abilities.Narrates):
+            self._narrator = Narrator(model)
+            _rehearse(self._narrator)
+        elif isinstance(served, abilities.Answers):
+            self._narrator = self._narrator or Narrator(model)
+        else:
+            abilities.require(served, abilities.Replies, model.name)
+        if isinstance(served, abilities.Replies):
+            bot = self.chatbots[name] = Chatbot(model)
+            bot.reply(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."])
 
     @property
     def narrates(self) -> bool:
-        return self._narrator is not None
+        return self._narrator is not None and self._narrator.can(abilities.Narrates)
 
     @property
     def narrator(self) -> Narrator:
@@ -78,9 +86,11 @@ class Service:
 
 
 def _rehearse(narrator: Narrator) -> None:
-    asked, profile = narrator.question(SAMPLE_PHOTO), Profile()
-    if asked.choices:
-        profile = narrator.remember(profile, SAMPLE_PHOTO, asked.text, asked.choices[0])
+    profile = Profile()
+    if narrator.can(abilities.Asks):
+        asked = narrator.question(SAMPLE_PHOTO)
+        if asked.choices and narrator.can(abilities.FollowsProfile):
+            profile = narrator.remember(profile, SAMPLE_PHOTO, asked.text, asked.choices[0])
     narrator.narrate(SAMPLE_PHOTO, profile=profile)
 
 
@@ -88,12 +98,3 @@ def _starters() -> list[str]:
     """The retrieval starter comes first, since it is the default of `chat` too."""
     others = sorted(path.parent.name for path in manifest.STARTERS.glob(f"*/{manifest.MANIFEST}"))
     return [f"starter:{name}" for name in dict.fromkeys(["retrieval", *others])]
-
-
-def _kind(model: PathLike) -> str:
-    config = manifest.read_manifest(manifest.model_path(model))["config"]
-    if "parts" in config:
-        return "narrative"
-    if config["task"] == "pretrain":
-        raise UserError(f"{model} is only pretrained. Train a retrieval model from it first.")
-    return "generative" if config["task"] == "generative" else "retrieval"

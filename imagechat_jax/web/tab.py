@@ -52,7 +52,7 @@ class Tab(abc.ABC):
     def _lay_out(self) -> None:
         """Makes the components beside the photo."""
 
-    def _lay_out_below(self) -> None:  # noqa: B027
+    def _lay_out_below(self) -> None:
         """Makes any components that span the page."""
 
     @abc.abstractmethod

@@ -101,8 +101,8 @@ def test_image_tokens_and_padding_that_parlai_adds_on_loading_are_expected(check
 def test_styles_take_the_rows_that_parlai_gave_them(checkpoint, convert, tmp_path):
     (tmp_path / "styles.txt").write_bytes(b"\xef\xbb\xbfCalm\r\nTraits\r\nCut short")
     result = convert(checkpoint(), f"--styles={tmp_path}/styles.txt")
-    assets = ModelFolder(result["output"]).only_part().task.assets
-    assert (assets["styles"], assets["trained_styles"]) == (["Calm", ""], [0])
+    metadata = ModelFolder(result["output"]).only_part().task.metadata
+    assert (metadata["styles"], metadata["trained_styles"]) == (["Calm", ""], [0])
 
 
 def drop(name):

@@ -17,18 +17,18 @@ def dialogues(count):
 
 def test_seeded_rivals_are_99_other_replies_of_the_same_turn_about_other_photos():
     corpus = from_dialogues(dialogues(130), 2)
-    rivals = candidates.rival_rows(corpus)
-    assert rivals.shape == (260, 99) and rivals.min() >= 0
-    assert (corpus.turn[rivals] == corpus.turn[:, None]).all()
-    assert (corpus.photo[rivals] != corpus.photo[:, None]).all()
-    for reply, others in zip(corpus.reply, corpus.reply[rivals], strict=True):
+    distractors = candidates.distractor_rows(corpus)
+    assert distractors.shape == (260, 99) and distractors.min() >= 0
+    assert (corpus.turn[distractors] == corpus.turn[:, None]).all()
+    assert (corpus.photo[distractors] != corpus.photo[:, None]).all()
+    for reply, others in zip(corpus.reply, corpus.reply[distractors], strict=True):
         assert len({reply, *others}) == 100
-    np.testing.assert_array_equal(rivals, candidates.rival_rows(corpus))
+    np.testing.assert_array_equal(distractors, candidates.distractor_rows(corpus))
 
 
 def test_a_small_split_borrows_from_other_turns_and_then_runs_out():
-    rivals = candidates.rival_rows(from_dialogues(dialogues(4), 2))
-    assert sorted(rivals[0, :4]) == [4, 5, 6, 7] and (rivals[:, 4:] == -1).all()
+    distractors = candidates.distractor_rows(from_dialogues(dialogues(4), 2))
+    assert sorted(distractors[0, :4]) == [4, 5, 6, 7] and (distractors[:, 4:] == -1).all()
 
 
 def test_the_files_candidates_are_used_where_it_has_them():

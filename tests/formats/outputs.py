@@ -42,27 +42,28 @@ def begun_config(name):
 
 def part_outputs(model, photo, phrases, opening, questions, choices):
     """Each narrative part's own numbers, which a narrative shows only through thresholds."""
-    from imagechat_jax.systems.narrative.crops import Sight
+    from imagechat_jax.systems.narrative.crops import PhotoCrop
     from imagechat_jax.systems.narrative.parts import Parts
+    from imagechat_jax.systems.narrative.tasks.preference import Preference
 
-    parts, whole = Parts(model, {}), Sight.of(photo)
-    regions = parts.bound("regions", "propose")(whole, 6)
-    support = parts.bound("mentions", "support")(whole)
-    answers = parts.bound("answers", "probabilities")(questions, [whole] * len(questions))
-    features = parts.task("preference").pooled_of(regions[: len(choices)])
+    parts, whole = Parts(imagechat_jax.load_model(model), {"regions": 6}), PhotoCrop.of(photo)
+    regions, support = parts.regions(whole), parts.word_probabilities(whole)
+    answers = parts.answer_probabilities(questions, [whole] * len(questions))
+    preference, variables = parts.get("preference", Preference)
+    features = preference.pooled_of(regions[: len(choices)])
     made = [(vector, *choice) for vector, choice in zip(features, choices, strict=True)]
-    shifts = parts.bound("preference", "leanings")(made, whole, questions)
+    shifts = preference.logit_shifts(variables, made, whole, questions)
     located = {}
     for share in (0.4, 0.9, 0.98):  # A barely trained model's attention is nearly flat.
-        parts.task("attention").config.model.reacts_from = share
-        located[share] = [parts.bound("attention", "locate")(whole, text) for text in phrases]
+        parts.model.part("attention").task.config.model.reacts_from = share
+        located[share] = [parts.locate(whole, text) for text in phrases]
     return {
         "regions": [region.box for region in regions],
         "attention": located,
-        "questions": parts.bound("questions", "write")(regions[:2], ["", opening], 6),
+        "questions": parts.write("questions", regions[:2], ["", opening], 6),
         "mentions": _largest(support, list(support.values())),
-        "answers": [_largest(parts.task("answers").labels, row) for row in answers],
-        "preference": [_largest(parts.task("preference").labels, row) for row in shifts],
+        "answers": [_largest(parts.answer_labels(), row) for row in answers],
+        "preference": [_largest(preference.labels, row) for row in shifts],
     }
 
 

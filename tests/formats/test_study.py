@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from imagechat_jax.studies.assignment import Desk
+from imagechat_jax.studies.assignment import Assignments
 from imagechat_jax.studies.store import Study
 
 DUMP = Path(__file__).with_name("study_v1.sql").read_text()
@@ -21,7 +21,7 @@ def _restored(path, dump=DUMP):
 
 def test_version_1_is_resumed_reported_and_exported(imagechat, tmp_path):
     study = Study(_restored(tmp_path / "v1.study"))
-    desk = Desk(study)
+    desk = Assignments(study)
     screen = desk.current("the code")["screen"]
     assert study.jpeg(screen["photo"]).startswith(b"\xff\xd8")
     bright = screen["cards"][0]["fields"][0]["options"].index("bright")

@@ -185,8 +185,8 @@ ANSWER = ANSWERS["annotations"][0]
     ],
 )
 def test_one_mistake_is_one_error(folder, name, content, named):
-    beside = {"train_questions.json": QUESTIONS} if "annotations" in name else {}
-    (error,) = errors(folder({name: content, **beside}))
+    with_columns = {"train_questions.json": QUESTIONS} if "annotations" in name else {}
+    (error,) = errors(folder({name: content, **with_columns}))
     assert named in error
 
 

@@ -108,8 +108,12 @@ def test_another_systems_narratives_are_scored(imagechat, narrative_model, annot
     alone = imagechat("evaluate", f"--narratives={path}", f"--source={annotated}")
     assert (alone["examples"], alone["bleu4"]) == (32, pytest.approx(100))
     flags = f"--narratives={path}", f"--model={narrative_model}", "--parts=narration", "--limit=3"
-    beside = imagechat("evaluate", *flags)["parts"]["narration"]
-    assert beside["bleu4"] < beside["baselines"]["oracle.json"]["bleu4"] == pytest.approx(100)
+    with_columns = imagechat("evaluate", *flags)["parts"]["narration"]
+    assert (
+        with_columns["bleu4"]
+        < with_columns["baselines"]["oracle.json"]["bleu4"]
+        == pytest.approx(100)
+    )
     assert "needs two" in imagechat("evaluate", *flags, "--split=valid", status=2)
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from imagechat_jax import Narrator, Profile, UserError, to_statement
+from imagechat_jax import Narrator, Profile, UserError, load_model, to_statement
 from imagechat_jax.conversation import figure
 from imagechat_jax.data import scenes
 from imagechat_jax.systems.narrative import interest
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.parts import Parts
 from imagechat_jax.systems.narrative.statements import is_yes_no
 
@@ -121,10 +121,9 @@ def test_threads_and_forms_of_a_photo_give_one_result(narrator, photo):
 
 
 def test_an_opening_keeps_a_questions_own_probability(narrative_model, photo):
-    sights = [Sight.of(Image.open(photo))] * 2
-    parts = Parts(narrative_model, {})
-    write = parts.bound("questions", "write")
-    free, led = map(dict, write(sights, ["", "what color"], parts.settings.beams))
+    crops = [PhotoCrop.of(Image.open(photo))] * 2
+    parts = Parts(load_model(narrative_model), {})
+    free, led = map(dict, parts.write("questions", crops, ["", "what color"], parts.settings.beams))
     assert all(question.startswith("What color") for question in led)
     assert led[BACKGROUND] == pytest.approx(free[BACKGROUND], abs=1e-4)
 

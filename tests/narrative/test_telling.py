@@ -7,7 +7,7 @@ from PIL import Image
 from imagechat_jax.core import configs
 from imagechat_jax.systems.narrative import caption_questions, selection
 from imagechat_jax.systems.narrative.claims import Claim, statement
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.scene import Scene
 from imagechat_jax.systems.narrative.topics import presumed_words
 
@@ -41,7 +41,7 @@ class ScriptedParts:
 
 
 def told(script, **options):
-    scene = Scene(ScriptedParts(script, **options), Sight.of(Image.new("RGB", (8, 8))))
+    scene = Scene(ScriptedParts(script, **options), PhotoCrop.of(Image.new("RGB", (8, 8))))
     return " ".join(claim.text for claim in selection.tell(scene))
 
 

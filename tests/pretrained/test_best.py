@@ -65,7 +65,7 @@ def test_a_subject_scores_its_nearest_example_and_picks_the_reply(labelled, sigl
     (seen,) = photo_text.unit_rows(task.backbone([open_photo(photo)])["pooled"])
     shapes = ("red circle", "red square", "blue triangle")
     cosines = sentences.open_encoder(siglip).encode([f"a photo of a {x}." for x in shapes]) @ seen
-    turn = task.one_turn(task.see(open_photo(photo)), "", [])
+    turn = task.one_turn(task.encode_photo(open_photo(photo)), "", [])
     (matches,) = opened(labelled).subjects.matches(task, turn)
     expected = [1e3 * max(cosines[:2]), 1e3 * cosines[2], 0, 0]
     np.testing.assert_allclose(matches, expected, atol=1e-2)

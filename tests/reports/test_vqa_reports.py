@@ -13,7 +13,7 @@ from imagechat_jax import Narrator
 from imagechat_jax.data import scenes as drawings
 from imagechat_jax.data.annotations import synthetic
 from imagechat_jax.metrics import vqa
-from imagechat_jax.systems.narrative.tasks.answers import Answers
+from imagechat_jax.systems.narrative.tasks.answers import VqaTask
 from imagechat_jax.training.model_folder import ModelFolder
 
 
@@ -84,7 +84,7 @@ def test_normalising_an_answer_again_changes_nothing():
 def test_training_and_scoring_agree_on_which_answers_are_the_same(narrative_model):
     config = ModelFolder(narrative_model).part("answers").task.config
     answers = ["the dog", "Dog", "a dog.", "two", "2", "none", "none", "0", "t-shirt", "t shirt"]
-    task = Answers(config, Answers(config, {}).draw_labels(answers))
+    task = VqaTask(config, VqaTask(config, {}).build_labels(answers))
     assert sorted(task.labels) == ["none", "t-shirt", "the dog", "two"]
     for answer in answers:
         assert vqa.accuracy(task.labels[task.label_id(answer)], [answer] * 9 + ["other"]) == 1

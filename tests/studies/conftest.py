@@ -5,7 +5,7 @@ import json
 import pytest
 from PIL import Image
 
-from imagechat_jax.studies.assignment import Desk
+from imagechat_jax.studies.assignment import Assignments
 from imagechat_jax.studies.store import Study
 
 PHOTOS = [f"holiday_{n}" for n in range(10)]
@@ -89,7 +89,7 @@ def take_part():
     """Answers screens as one new rater, by `decide(card, field)`. Returns those screens."""
 
     def run(path, decide=_any_answer, person=True, most=1000):
-        desk, seen = Desk(Study(path)), []
+        desk, seen = Assignments(Study(path)), []
         code = desk.join(person)
         state = desk.current(code)
         while (screen := state["screen"]) and len(seen) < most:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from imagechat_jax.studies.items import Maker
+from imagechat_jax.studies.items import ItemBuilder
 from imagechat_jax.studies.store import Study
 
 
@@ -81,7 +81,7 @@ def test_igcs_own_file_is_rated_at_its_response(run, material, take_part, tmp_pa
 
 
 def test_an_interrupted_creation_goes_on(run, material, monkeypatch, tmp_path):
-    made, context = [], Maker._context
+    made, context = [], ItemBuilder._context
 
     def interrupted_once(self, photo, turn):
         made.append(photo)
@@ -89,7 +89,7 @@ def test_an_interrupted_creation_goes_on(run, material, monkeypatch, tmp_path):
             raise KeyboardInterrupt
         return context(self, photo, turn)
 
-    monkeypatch.setattr(Maker, "_context", interrupted_once)
+    monkeypatch.setattr(ItemBuilder, "_context", interrupted_once)
     flags = "--kind=fit", f"--source={material}", "--turns=1", "--photos=4"
     assert "Repeat the command" in run(*flags, status=130)
     assert not list(tmp_path.iterdir())

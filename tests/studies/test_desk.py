@@ -7,7 +7,7 @@ import pytest
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies import assignment as desks
 from imagechat_jax.studies import responses
-from imagechat_jax.studies.assignment import Desk
+from imagechat_jax.studies.assignment import Assignments
 from imagechat_jax.studies.kinds import KINDS
 from imagechat_jax.studies.store import Study
 
@@ -22,7 +22,7 @@ def test_each_kind_is_finished_blind_by_the_raters_that_it_asks_for(
     assert report["screens"] == report["screens_planned"] == sum(map(len, raters))
     # The first speaker has left by the third turn, so it takes one more person.
     assert len(raters) == create.result["raters_needed"] + (kind == "dialogues")
-    sent = json.dumps([raters, Desk(Study(path)).introduction()]).lower()
+    sent = json.dumps([raters, Assignments(Study(path)).introduction()]).lower()
     for secret in ("zebedee", "quibble", "reference", "holiday", "system", "values"):
         assert secret not in sent
     assert imagechat("study", "export", path, f"--output={tmp_path / 'out'}")["responses"]
@@ -59,17 +59,17 @@ def test_the_stories_are_those_of_the_choice_and_the_new_photo(create, take_part
 
 def test_a_rater_comes_back_to_the_same_screen_in_a_moved_file(create, tmp_path):
     path = create("diane")
-    desk = Desk(Study(path))
+    desk = Assignments(Study(path))
     code = desk.join(True)
     left = desk.answer(code, desk.current(code)["screen"]["id"], [0] * 10)
     moved = path.rename(tmp_path / "a moved study #2?.db")
-    assert Desk(Study(moved)).current(code) == left
+    assert Assignments(Study(moved)).current(code) == left
     assert left["done"] == 1
 
 
 def test_many_clicks_at_once_count_once(create):
     study = Study(create("questions"))
-    desk = Desk(study)
+    desk = Assignments(study)
     code = desk.join(True)
     screen = desk.current(code)["screen"]["id"]
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
@@ -88,7 +88,7 @@ def test_raters_at_once_never_overfill_an_item(create, take_part):
 
 def test_an_abandoned_place_is_freed_and_a_late_answer_still_counts(create, take_part, monkeypatch):
     path = create("narratives", photos=1)
-    desk = Desk(Study(path))
+    desk = Assignments(Study(path))
     code = desk.join(True)
     screen = desk.current(code)["screen"]
     assert not take_part(path)
@@ -104,7 +104,7 @@ def test_a_trial_run_takes_no_persons_place_or_dialogue(create, take_part):
 
 
 def test_a_speaker_keeps_their_side_and_style(create):
-    desk = Desk(Study(create("dialogues", "--styles=Calm,Rude", photos=1)))
+    desk = Assignments(Study(create("dialogues", "--styles=Calm,Rude", photos=1)))
     codes, styles = [desk.join(True), desk.join(True)], []
     for turn in range(3):
         screen = desk.current(codes[turn % 2])["screen"]
@@ -134,7 +134,7 @@ def test_a_rater_takes_no_more_than_their_share(create, finish):
     ],
 )
 def test_a_bad_answer_is_refused_and_the_screen_stays(create, kind, answer, message):
-    desk = Desk(Study(create(kind, photos=1)))
+    desk = Assignments(Study(create(kind, photos=1)))
     code = desk.join(True)
     before = desk.current(code)
     with pytest.raises(UserError, match=message):
@@ -143,7 +143,7 @@ def test_a_bad_answer_is_refused_and_the_screen_stays(create, kind, answer, mess
 
 
 def test_nobody_answers_anothers_screen(create):
-    desk = Desk(Study(create("questions")))
+    desk = Assignments(Study(create("questions")))
     screen = desk.current(desk.join(True))["screen"]["id"]
     with pytest.raises(UserError, match="out of date"):
         desk.answer(desk.join(True), screen, [0])

@@ -48,7 +48,7 @@ def test_dialogues_are_read_back_in_splits(create, finish, export):
 def test_a_late_turn_becomes_a_dialogue_of_its_own(create, take_part, export, monkeypatch):
     path = create("dialogues", "--turns=2", photos=1)
     take_part(path, lambda card, field: "Hello")
-    desk = desks.Desk(Study(path))
+    desk = desks.Assignments(Study(path))
     code = desk.join(True)
     screen = desk.current(code)["screen"]
     monkeypatch.setattr(desks, "HELD_SECONDS", 0)

@@ -12,7 +12,7 @@ from imagechat_jax.core import sharding
 from imagechat_jax.text.vocabulary import NEWLINE, PAD, START, UNKNOWN
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
-from imagechat_jax.training.task import Request
+from imagechat_jax.training.task import EvalOptions
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def turns(part):
 
 def evaluate(part, source="", **request):
     data = evaluation.data_config(part, {"source": str(source)})
-    return evaluation.evaluate(part, "test", data, Request(**request))
+    return evaluation.evaluate(part, "test", data, EvalOptions(**request))
 
 
 def read_lines(path):
@@ -90,7 +90,7 @@ def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
     def generate(pack):
         config = copy.deepcopy(part.task.config)
         config.text.history_tokens, config.train.pack = 128, pack
-        task, some = type(part.task)(config, part.task.assets), turns.take(np.arange(30))
+        task, some = type(part.task)(config, part.task.metadata), turns.take(np.arange(30))
         examples = task.examples_for(some, replies=False)
         assert bool(task._packed_for_search(examples).packings) == pack
         return task.generate(part.variables, some, task.search({"guidance": 0.5}))
@@ -111,7 +111,7 @@ def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
 def test_a_sampling_option_without_sampling_warns(part, caplog, stored, changes, ranked, warns):
     config = copy.deepcopy(part.task.config)
     config.decoding.update(stored)
-    type(part.task)(config, part.task.assets).search(changes, ranked)
+    type(part.task)(config, part.task.metadata).search(changes, ranked)
     assert ("shape samples alone" in caplog.text) == warns
 
 
@@ -128,7 +128,7 @@ def test_markers_are_never_written(part, turns):
 def test_a_ranker_picks_the_sample_that_it_scores_highest(part, judge, turns, tmp_path):
     evaluate(part, ranker=judge, limit=16, predictions=str(tmp_path / "replies.jsonl"))
     picked = [row["reply"] for row in read_lines(tmp_path / "replies.jsonl")]
-    chosen = turns.take(Request(limit=16).sample(120))
+    chosen = turns.take(EvalOptions(limit=16).sample(120))
     samples = part.task.generate(part.variables, chosen, part.task.search(ranked=True))
     contexts = judge.task.context_vectors(judge.variables, chosen)
     texts = [*(text for options in samples for text in options), ""]

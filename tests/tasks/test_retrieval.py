@@ -9,7 +9,7 @@ from imagechat_jax.core import sharding
 from imagechat_jax.errors import UserError
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
-from imagechat_jax.training.task import Request
+from imagechat_jax.training.task import EvalOptions
 
 INPUTS = ("photo", "style", "history")
 
@@ -21,7 +21,7 @@ def part(retriever):
 
 def evaluate(part, request=None, **data):
     data = evaluation.data_config(part, {name: str(value) for name, value in data.items()})
-    return evaluation.evaluate(part, "test", data, request or Request())
+    return evaluation.evaluate(part, "test", data, request or EvalOptions())
 
 
 def test_the_smoke_model_learns_and_uses_its_photo(retriever, imagechat):

@@ -14,7 +14,7 @@ from imagechat_jax import registry
 from imagechat_jax.core import configs
 from imagechat_jax.core.sections import MINILM, SIGLIP, changed, pretrained_section
 from imagechat_jax.errors import UserError
-from imagechat_jax.training import compilation, stand_ins, topologies
+from imagechat_jax.training import compilation, topologies
 
 HAS_LIBTPU = bool(importlib.util.find_spec("libtpu"))
 needs_libtpu = pytest.mark.skipif(not HAS_LIBTPU, reason="needs the TPU compiler, libtpu")
@@ -54,7 +54,7 @@ def test_an_unknown_topology_is_refused():
 def test_stand_in_networks_have_the_real_ones_sizes(smoke, backbone, count):
     config = smoke("retrieval", {"backbone.name": backbone})
     config.sentences = pretrained_section(MINILM)
-    task = stand_ins.task(config, 100)
+    task = registry.lookup("task", "retrieval").for_compiling(config, 100)
     for (_, variables), expected in (
         (task.backbone.network, count),
         (task.sentences.encoder.network, 22_565_376 - 2 * 384),  # Token types are folded in.

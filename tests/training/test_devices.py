@@ -12,7 +12,7 @@ import pytest
 from imagechat_jax import registry
 from imagechat_jax.core import configs, sharding
 from imagechat_jax.core.sections import changed
-from imagechat_jax.data.examples import Plan
+from imagechat_jax.data.examples import BatchSchedule
 from imagechat_jax.training import step as steps
 
 # Dropout by row stays on. Dropout by token is off, since packing moves the tokens.
@@ -35,7 +35,10 @@ def results(name, devices, pack, fully_sharded):
     start = steps.new_state(variables, optimizer)
     placed = sharding.for_state(start, mesh, fully_sharded)
     assert fully_sharded == any(not s.is_fully_replicated for s in jax.tree.leaves(placed))
-    step, plan = steps.make_step(task, optimizer, placed, mesh), Plan(len(examples), 500, 2, 0)
+    step, plan = (
+        steps.make_step(task, optimizer, placed, mesh),
+        BatchSchedule(len(examples), 500, 2, 0),
+    )
     assert len(plan.rows(1)) % 8 and len(plan.rows(1)) < 500
     found = []
     for number in range(2):

@@ -39,7 +39,7 @@ SIGNALLED = """
 import os
 from imagechat_jax.training import loop
 
-def batches(examples, plan, start, mesh, read=loop.batches):
+def sharded_batches(examples, plan, start, mesh, read=loop.batches):
     for step, batch in enumerate(read(examples, plan, start, mesh), start + 1):
         if (me, step) == (%d, %d):
             os.kill(os.getpid(), %d)

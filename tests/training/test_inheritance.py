@@ -74,7 +74,7 @@ def test_fine_tuning_adds_styles_and_words_and_keeps_the_rest(
 
 def test_a_parent_with_another_backbone_is_refused(retriever, smoke, tmp_path):
     parent = ModelFolder(retriever).only_part()
-    parent.task.assets["backbone"]["identity"]["weights"] = "0" * 64
+    parent.task.metadata["backbone"]["identity"]["weights"] = "0" * 64
     with pytest.raises(UserError, match=r"config\.backbone\.name"):
         registry.lookup("task", "retrieval").prepare(smoke("retrieval"), parent)
 

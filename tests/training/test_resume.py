@@ -15,7 +15,7 @@ import os, sys
 from imagechat_jax.cli import main
 from imagechat_jax.training import loop
 
-def batches(examples, plan, start, mesh, read=loop.batches):
+def sharded_batches(examples, plan, start, mesh, read=loop.batches):
     for step, batch in enumerate(read(examples, plan, start, mesh), start + 1):
         if step == last:
             assert step % plan.steps_per_epoch

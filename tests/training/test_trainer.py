@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from imagechat_jax.core.sections import train_section
-from imagechat_jax.data.examples import Plan
+from imagechat_jax.data.examples import BatchSchedule
 from imagechat_jax.errors import UserError
 from imagechat_jax.systems.retrieval.task import Retrieval
 from imagechat_jax.training import loop, step
@@ -16,7 +16,7 @@ def weights(folder):
 
 
 def test_each_epoch_holds_every_example_once_in_a_new_order():
-    plan = Plan(examples=103, batch_size=10, steps=22, seed=0)
+    plan = BatchSchedule(examples=103, batch_size=10, steps=22, seed=0)
     first, second = (np.concatenate([plan.rows(n + 11 * e) for n in range(11)]) for e in (0, 1))
     assert sorted(first) == sorted(second) == list(range(103))
     assert (first != second).mean() > 0.9

@@ -81,7 +81,9 @@ def test_beams_are_those_of_plain_python(engine, ask, uncached, likelihoods, gui
         for total, ids in beams:
             logits = uncached(prompt, ids)[-1]
             if guidance:
-                logits = np.asarray(steering.guide(logits, uncached(contrast, ids)[-1], guidance))
+                logits = np.asarray(
+                    steering.classifier_free_guidance(logits, uncached(contrast, ids)[-1], guidance)
+                )
             banned = {ids[n + 2] for n in range(len(ids) - 2) if ids[n : n + 2] == ids[-2:]}
             banned |= {*tokenizer.unspoken, *[tokenizer.end] * (step < BEAMS.min_length)}
             scores = enumerate(log_softmax(logits))

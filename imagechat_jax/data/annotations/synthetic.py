@@ -25,7 +25,7 @@ def _write(path: Path) -> None:
         first += size
 
 
-def _write_coco(path: Path, split: str, drawn: dict[int, scenes.Scene]) -> None:
+def _write_coco(path: Path, split: str, drawn: dict[int, scenes.DrawnScene]) -> None:
     images, boxes, captions = [], [], []
     for number, scene in drawn.items():
         scene.image.save(path / "images" / f"{number}.png")
@@ -42,7 +42,9 @@ def _write_coco(path: Path, split: str, drawn: dict[int, scenes.Scene]) -> None:
     storage.write_json(path / f"captions_{split}.json", {"images": images, "annotations": captions})
 
 
-def _write_vqa(path: Path, split: str, drawn: dict[int, scenes.Scene], rng: random.Random) -> None:
+def _write_vqa(
+    path: Path, split: str, drawn: dict[int, scenes.DrawnScene], rng: random.Random
+) -> None:
     questions: list[dict[str, object]] = []
     annotations = []
     for number, scene in drawn.items():
@@ -54,7 +56,7 @@ def _write_vqa(path: Path, split: str, drawn: dict[int, scenes.Scene], rng: rand
     storage.write_json(path / f"{split}_annotations.json", {"annotations": annotations})
 
 
-def _questions(scene: scenes.Scene, rng: random.Random) -> list[tuple[str, str, str]]:
+def _questions(scene: scenes.DrawnScene, rng: random.Random) -> list[tuple[str, str, str]]:
     shape = rng.choice(scene.shapes)
     is_dark = scene.background in ("black", "blue")
     return [

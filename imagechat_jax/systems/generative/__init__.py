@@ -2,5 +2,5 @@
 
 from imagechat_jax.registry import register
 
-register("task", "generative")("imagechat_jax.systems.generative.task:Generative")
-register("preset", "generative")("imagechat_jax.systems.generative.presets:get_config")
+register("task", "generative")(f"{__name__}.task:Generative")
+register("preset", "generative")(f"{__name__}.presets:get_config")

@@ -70,44 +70,48 @@ class Generator(nn.Module):
 
     def __call__(self, batch: Batch) -> tuple[jax.Array, Tokens]:
         """Returns logits [R, T, V] and the target tokens that they predict."""
-        ids, slots = batch["target"], batch.get("target_slots")
+        ids, indices = batch["target"], batch.get("target_indices")
         context = self.encode(batch, self.drop_context.keep((len(ids),)))
-        target = Tokens.lay_out(ids, slots)
+        target = Tokens.pack(ids, indices)
         previous = jnp.where(self.drop_words.keep(ids.shape), ids, UNKNOWN)
         previous = jnp.pad(previous[:, :-1], ((0, 0), (1, 0)), constant_values=START)
-        x = self._embed(Tokens.lay_out(previous, slots).ids, target.positions, ids.shape[1])
+        x = self._embed(Tokens.pack(previous, indices).ids, target.positions, ids.shape[1])
         if context.summary is not None:
-            x += target.spread(context.summary)
+            x += target.broadcast_to_tokens(context.summary)
         is_earlier = target.positions[:, :, None] >= target.positions[:, None, :]
-        mask = target.may_read(target, target.is_real) & is_earlier
-        memory_mask = target.may_read(context.source, context.is_readable)
+        mask = target.segment_mask(target, target.is_real) & is_earlier
+        memory_mask = target.segment_mask(context.source, context.is_readable)
         x = self.decoder(x, mask, context.memories, memory_mask)
-        has_word = None if context.has_word is None else target.spread(context.has_word)
+        has_word = (
+            None if context.has_word is None else target.broadcast_to_tokens(context.has_word)
+        )
         return self._logits(x, has_word), target
 
-    def encode(self, batch: Batch, is_told: jax.Array) -> Context:
-        """Encodes the source and the photo, hiding both from the rows where `is_told` is False."""
-        ids = batch["source"] * is_told[:, None]
-        source = Tokens.lay_out(ids, batch.get("source_slots"))
+    def encode(self, batch: Batch, keep_context: jax.Array) -> Context:
+        """Encodes the source and the photo. A row without `keep_context` sees neither."""
+        ids = batch["source"] * keep_context[:, None]
+        source = Tokens.pack(ids, batch.get("source_indices"))
         x = self._embed(source.ids, source.positions, ids.shape[1])
-        x = self.encoder(x, source.may_read(source, source.is_real))
+        x = self.encoder(x, source.segment_mask(source, source.is_real))
 
-        photo, has_photo = jnp.zeros((len(ids), x.shape[-1]), x.dtype), jnp.zeros_like(is_told)
+        photo, has_photo = jnp.zeros((len(ids), x.shape[-1]), x.dtype), jnp.zeros_like(keep_context)
         if self.photo_encoder is not None:
-            photo, has_photo = self.photo_encoder(batch), batch["has_photo"] & is_told
+            photo, has_photo = self.photo_encoder(batch), batch["has_photo"] & keep_context
             photo *= has_photo[:, None]
         # The photo takes the place after the text. With neither, that place is read as zeros.
         lengths = jnp.count_nonzero(ids, axis=1)
-        is_next = (source.positions == source.spread(lengths)) & (source.segments > 0)
-        is_readable = source.is_real | (is_next & source.spread(has_photo | (lengths == 0)))
-        memory = jnp.where(is_next[..., None], source.spread(photo), x)
+        is_next = (source.positions == source.broadcast_to_tokens(lengths)) & (source.segments > 0)
+        is_readable = source.is_real | (
+            is_next & source.broadcast_to_tokens(has_photo | (lengths == 0))
+        )
+        memory = jnp.where(is_next[..., None], source.broadcast_to_tokens(photo), x)
 
         summary = has_word = None
         if self.summary:
             mean = source.mean_by_text(x, source.is_real, len(ids)).astype(x.dtype)
             summary = self.summarise(jnp.concatenate([mean, photo], axis=1))
             if self.sentence_encoder is not None:
-                summary += self.sentence_encoder(batch).astype(x.dtype) * is_told[:, None]
+                summary += self.sentence_encoder(batch).astype(x.dtype) * keep_context[:, None]
         if self.copying:
             # The style comes before the first newline, and is not for repeating.
             is_said = ((ids == NEWLINE).cumsum(axis=1) > 0) | ~batch["has_style"][:, None]

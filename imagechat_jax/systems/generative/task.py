@@ -1,19 +1,22 @@
 """Writing the next reply: TransResNet-GEN."""
 
 import dataclasses
+import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from imagechat_jax import decoding
-from imagechat_jax.data.examples import Examples, Joined, Terminated, predict
+from imagechat_jax.core import checks
+from imagechat_jax.data.examples import ConcatenatedTokens, Examples, TokensWithEos
 from imagechat_jax.data.packing import Packing
 from imagechat_jax.decoding import steering
 from imagechat_jax.errors import UserError
@@ -21,15 +24,23 @@ from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.nn import losses, transformer
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.nn.sentence_heads import Mlp, SentenceSummary
+from imagechat_jax.systems.generative import presets
 from imagechat_jax.systems.generative.model import Generator
-from imagechat_jax.systems.retrieval.task import as_retrieval, with_reply_encoder
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
-from imagechat_jax.training import reply_scores
+from imagechat_jax.training import inheritance, reply_scores
 from imagechat_jax.training.dialogue_task import DialogueTask, Turns, missing_photos
-from imagechat_jax.training.task import Pretrained, Request, Scores, Step, Trained, Variables
+from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import (
+    EvalOptions,
+    LossOutput,
+    Pretrained,
+    Scores,
+    TrainedPart,
+    Variables,
+)
 
-_TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
-BEAMS_AT_ONCE = 128  # Rows times beams in one batch.
+_TOKENS = decoding.SpecialTokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
 _PER_ROW = 7  # Image-Chat's sources average 15 of the 128 places in a row.
 _PACKED_TURNS, _PACKED_WIDTH = 16, 96  # Below these, packing sources saves a search no time.
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
@@ -48,14 +59,29 @@ class Search:
 class Generative(DialogueTask):
     goal = "ppl"
     higher_is_better = False
+    kind = "generative"
+    eval_options = ("limit", "shuffle", "judge", "ranker", "decoding", "predictions")
 
     @classmethod
-    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
+    def check(cls, config: ConfigDict) -> None:
+        checks.check_fields(config, like=presets.best())
+        cls(config, {}).search()
+
+    @classmethod
+    def serve(
+        cls, model: ModelFolder, ranker: Any = None, decoding: Mapping[str, Any] | None = None
+    ) -> Any:
+        from imagechat_jax.systems.generative.replier import GenerativeReplier  # It needs us.
+
+        task, variables, *_ = model.only_part()
+        return GenerativeReplier(cast(Generative, task), variables, ranker, decoding or {})
+
+    @classmethod
+    def prepare(cls, config: ConfigDict, parent: TrainedPart | None = None) -> Self:
         task = super().prepare(config, parent)
-        task.search()  # A bad decoding setting is better met before training than after.
         assert task.train_corpus is not None
         constant = reply_metrics.best_constant_reply(task.train_corpus.replies())
-        task.assets = {**task.assets, "constant_reply": constant}
+        task.metadata = {**task.metadata, "constant_reply": constant}
         return task
 
     def build_module(self) -> nn.Module:
@@ -102,7 +128,7 @@ class Generative(DialogueTask):
             variables["params"]["word_bias"] = np.log(counts / counts.sum())
         return variables
 
-    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+    def inherit(self, variables: Variables, parent: TrainedPart) -> Variables:
         if self.config.init.weights == "all":
             return super().inherit(variables, parent)
         params = variables["params"]
@@ -110,7 +136,7 @@ class Generative(DialogueTask):
         is_scaled = parent.task.config.model.get("scale_words", True)
         scale = 1 if is_scaled else self.config.model.encoder.width**0.5
         encoder = {"words": params["words"] * scale, "stack": params.get("encoder", {})}
-        encoder = with_reply_encoder(encoder, self.vocabulary, parent)
+        encoder = inheritance.with_reply_encoder(encoder, self.vocabulary, parent)
         params["words"] = encoder["words"] / scale
         if "stack" in encoder:
             params["encoder"] = encoder["stack"]
@@ -127,28 +153,32 @@ class Generative(DialogueTask):
             ]
         )
         tokens = np.concatenate([texts, self.tokens(self.style_texts(corpus))])
-        source = Joined(tokens, parts, self.config.text.history_tokens, pinned=1, spare=1)
+        source = ConcatenatedTokens(
+            tokens, parts, self.config.text.history_tokens, pinned=1, spare=1
+        )
         if (marks := self.vocabulary.photo_marks) is not None:
             source = dataclasses.replace(source, spare=2, last=marks[turns.has_photo.astype(int)])
         columns = {"source": source, "has_style": has_style, **self.photo_columns(turns)}
         examples = Examples(columns)
         if self._sentence_summary():
-            examples = examples.beside(self.sentences.contexts(corpus, self.style_texts(corpus)))
+            examples = examples.with_columns(
+                self.sentences.contexts(corpus, self.style_texts(corpus))
+            )
         if not replies:
             return examples
-        target = Terminated(texts, corpus.reply)
+        target = TokensWithEos(texts, corpus.reply)
         packing = Packing(
             {"source": source.lengths, "target": target.lengths},
             {"source": source.width, "target": target.width},
         )
-        return examples.beside(
+        return examples.with_columns(
             Examples({"target": target}, [packing] if self.config.train.pack else [])
         )
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         (logits, target), updated = self.apply_in_training(variables, key, batch)
-        counts = target.is_real & target.spread(batch["mask"])
-        return Step(
+        counts = target.is_real & target.broadcast_to_tokens(batch["mask"])
+        return LossOutput(
             losses.masked_mean(losses.token_losses(logits, target.ids), counts), {}, updated
         )
 
@@ -186,7 +216,7 @@ class Generative(DialogueTask):
     def generate(self, variables: Variables, turns: Turns, search: Search) -> list[list[str]]:
         """Returns each turn's distinct replies, best first."""
         examples = self._packed_for_search(self.examples_for(turns, replies=False))
-        size = max(1, BEAMS_AT_ONCE // search.options.width)
+        size = max(1, decoding.BEAMS_AT_ONCE // search.options.width)
         found = predict(self._decode, variables, examples, size, (search,), "Generating")
         return [
             list(dict.fromkeys(self.vocabulary.decode(ids) for ids in tokens[is_found]))
@@ -195,25 +225,31 @@ class Generative(DialogueTask):
             )
         ]
 
+    def search_program(self, mesh: Mesh) -> tuple[Callable[..., Any], Any]:
+        search = self.search()
+        rows = max(1, decoding.BEAMS_AT_ONCE // search.options.width)
+        batch = self.typical_batch(rows, mesh, replies=False)
+        return functools.partial(self._decode, search=search), batch
+
     def _packed_for_search(self, examples: Examples) -> Examples:
-        source = cast(Joined, examples.columns["source"])
+        source = cast(ConcatenatedTokens, examples.columns["source"])
         pays = len(source) >= _PACKED_TURNS and source.width >= _PACKED_WIDTH
         # Packed sources are read as one memory, which several devices would have to share.
         if not (self.config.train.pack and pays and jax.device_count() == 1):
             return examples
         packing = Packing({"source": source.lengths}, {"source": source.width}, _PER_ROW)
-        return examples.beside(Examples({}, [packing]))
+        return examples.with_columns(Examples({}, [packing]))
 
     def _decode(self, variables: Variables, batch: Batch, search: Search) -> decoding.Hypotheses:
         source, options = batch["source"], search.options
         rows = len(source)
         contexts = [self.apply(variables, batch, jnp.ones(rows, bool), method="encode")]
         if search.guidance:
-            blank = {name: array for name, array in batch.items() if name != "source_slots"}
+            blank = {name: array for name, array in batch.items() if name != "source_indices"}
             blank["source"] = source[:, :1]
             contexts.append(self.apply(variables, blank, jnp.zeros(rows, bool), method="encode"))
 
-        if "source_slots" in batch:
+        if "source_indices" in batch:
             contexts[0] = contexts[0].as_one_row()
 
         def step(state: Any, last: jax.Array, position: jax.Array) -> tuple[jax.Array, Any]:
@@ -224,10 +260,10 @@ class Generative(DialogueTask):
             ]
             logits, said = outputs[0][0], said.at[:, :, position].set(last)
             if search.guidance:
-                logits = steering.guide(logits, outputs[1][0], search.guidance)
+                logits = steering.classifier_free_guidance(logits, outputs[1][0], search.guidance)
             if search.repeat_penalty:
                 costs = search.repeat_penalty * steering.content_weights(self.vocabulary.counts)
-                logits = steering.discourage(logits, said, costs)
+                logits = steering.repetition_penalty(logits, said, costs)
             return logits, ([cache for _, cache in outputs], said)
 
         # A row's samples follow from its own text, and not from its place in the batch.
@@ -239,24 +275,23 @@ class Generative(DialogueTask):
             step, state, rows, options, _TOKENS, context=source, keys=keys, active=batch["mask"]
         )
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        judge, ranker = request.judge, request.ranker
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        judge, ranker = options.judge, options.ranker
         if judge and ranker and judge.checksum == ranker.checksum:
             raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
-        turns = self.requested(examples, request)
-        search = self.search(request.decoding, ranked=bool(ranker))
-        ranking_task = as_retrieval(ranker, "The ranker") if ranker else None
-        relevance = judge and reply_scores.Relevance(judge, examples.info, request)
-        options = self.generate(variables, turns, search)
-        if ranker and ranking_task:
-            seen = ranking_task.look_at(turns.corpus, turns.paths)
-            options = reply_scores.rank(ranker, seen, options)
-        guesses = [found[0] if found else "" for found in options]
-        if request.predictions:
-            reply_scores.write_predictions(request.predictions, turns, guesses)
+        turns = self.requested(examples, options)
+        search = self.search(options.decoding, ranked=bool(ranker))
+        if ranker:
+            reply_scores.as_dual_encoder(ranker, "The ranker")  # Before minutes of generating.
+        relevance = judge and reply_scores.Relevance(judge, examples.info, options)
+        found = self.generate(variables, turns, search)
+        found = reply_scores.rank(ranker, turns, found) if ranker else found
+        guesses = [texts[0] if texts else "" for texts in found]
+        if options.predictions:
+            reply_scores.write_predictions(options.predictions, turns, guesses)
 
         total, tokens = predict(self._reply_losses, variables, self.examples_for(turns), 64)
-        ours = reply_scores.Scorer(turns, guesses, relevance or None)
+        ours = reply_scores.ReplyScores(turns, guesses, relevance or None)
 
         def scores(rows: np.ndarray) -> Scores:
             return {
@@ -265,11 +300,11 @@ class Generative(DialogueTask):
                 **ours(rows),
             }
 
-        everything, constant = np.arange(len(guesses)), self.assets["constant_reply"]
-        dull = reply_scores.Scorer(turns, [constant] * len(guesses), relevance or None)
+        everything, constant = np.arange(len(guesses)), self.metadata["constant_reply"]
+        dull = reply_scores.ReplyScores(turns, [constant] * len(guesses), relevance or None)
         baselines = {"constant reply": dull(everything)}
         if relevance:
-            true = reply_scores.Scorer(turns, turns.corpus.replies(), relevance)
+            true = reply_scores.ReplyScores(turns, turns.corpus.replies(), relevance)
             baselines["true replies"] = true.relevance(everything)
         return {
             **scores(everything),

@@ -2,10 +2,10 @@
 
 from imagechat_jax.registry import register
 
-register("task", "regions")("imagechat_jax.systems.narrative.tasks.regions:Regions")
-register("task", "describing")("imagechat_jax.systems.narrative.tasks.captions:Describing")
-register("task", "answers")("imagechat_jax.systems.narrative.tasks.answers:Answers")
-register("task", "attention")("imagechat_jax.systems.narrative.tasks.grounding:Attention")
-register("task", "mentions")("imagechat_jax.systems.narrative.tasks.word_presence:Mentions")
-register("task", "preference")("imagechat_jax.systems.narrative.tasks.preference:Preference")
-register("preset", "narrative")("imagechat_jax.systems.narrative.presets:get_config")
+register("task", "regions")(f"{__name__}.tasks.regions:Regions")
+register("task", "describing")(f"{__name__}.tasks.captions:CaptionTask")
+register("task", "answers")(f"{__name__}.tasks.answers:VqaTask")
+register("task", "attention")(f"{__name__}.tasks.grounding:Grounding")
+register("task", "mentions")(f"{__name__}.tasks.word_presence:WordPresence")
+register("task", "preference")(f"{__name__}.tasks.preference:Preference")
+register("preset", "narrative")(f"{__name__}.presets:get_config")

@@ -8,7 +8,7 @@ import re
 from imagechat_jax.errors import StatementError
 from imagechat_jax.systems.narrative import things
 from imagechat_jax.systems.narrative.caption_questions import SHOWN
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.statements import is_yes_no, lexicon, to_statement
 from imagechat_jax.systems.narrative.topics import presumed_words
 
@@ -58,7 +58,7 @@ class Claim:
     text: str
     question: str
     answer: str
-    sight: Sight
+    crop: PhotoCrop
 
     @functools.cached_property
     def is_polar(self) -> bool:
@@ -70,7 +70,7 @@ class Claim:
         return next((a for a, form in _ASPECTS.items() if re.search(form, question)), Aspect.DETAIL)
 
     @property
-    def lead(self) -> str:
+    def subject_phrase(self) -> str:
         """The words that the sentence opens with, if they are a subject that is known already."""
         return found[1] if (found := _SUBJECT.match(self.text)) else ""
 
@@ -79,13 +79,13 @@ class Claim:
         """What it is about, or nothing for the photo as a whole. "The man's hat" is a hat."""
         if self.aspect in (Aspect.WEATHER, Aspect.TIME, Aspect.IDENTITY):
             return frozenset()
-        named = presumed_words(self.lead or ("" if self.is_polar else self.question))
+        named = presumed_words(self.subject_phrase or ("" if self.is_polar else self.question))
         return terms(named[-1]) if named else frozenset()
 
     @functools.cached_property
-    def news(self) -> frozenset[str]:
+    def predicate_terms(self) -> frozenset[str]:
         """What it says of that."""
-        said = self.text.removeprefix(self.lead) if self.is_polar else self.answer
+        said = self.text.removeprefix(self.subject_phrase) if self.is_polar else self.answer
         return terms(said) - self.subject
 
     @functools.cached_property
@@ -107,7 +107,7 @@ class Claim:
             return is_same_subject or self.answer == other.answer
         if aspects == {Aspect.IDENTITY} and SHOWN in (self.question, other.question):
             # "This photo shows a man" may stand beside "this is a park".
-            people = [claim.news == {"person"} for claim in (self, other)]
+            people = [claim.predicate_terms == {"person"} for claim in (self, other)]
             return people.count(True) != 1
         if aspects == {Aspect.DETAIL}:
             if terms(self.question) == terms(other.question):
@@ -115,13 +115,15 @@ class Claim:
         elif len(aspects) == 1 and (is_same_subject or not self.subject or not other.subject):
             return True
         return (
-            bool(self.news & other.news) or self._adds_nothing(other) or other._adds_nothing(self)
+            bool(self.predicate_terms & other.predicate_terms)
+            or self._adds_nothing(other)
+            or other._adds_nothing(self)
         )
 
     def _adds_nothing(self, other: "Claim") -> bool:
         """An opening such as "this is a cat" may lead to "the cat is black"."""
         if self.aspect in (Aspect.IDENTITY, Aspect.COUNT):
-            return other.aspect == Aspect.COUNT and self.news == other.subject
+            return other.aspect == Aspect.COUNT and self.predicate_terms == other.subject
         return terms(self.text) <= terms(other.text)
 
 

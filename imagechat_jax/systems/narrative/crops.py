@@ -9,7 +9,7 @@ from imagechat_jax.pretrained.photo_encoders import Backbone
 _ENOUGH_PIXELS = 1500  # Along a side, for the smallest region to fill a backbone's view.
 
 
-class Sight:
+class PhotoCrop:
     def __init__(self, image: Image.Image, size: tuple[int, int], box: np.ndarray) -> None:
         """`size` is the photo's own, of which `image` may be a smaller copy."""
         self._image, self._size, self.box = image, size, box
@@ -17,13 +17,13 @@ class Sight:
         self._features: dict[str, dict[str, np.ndarray]] = {}
 
     @classmethod
-    def of(cls, photo: Image.Image) -> "Sight":
+    def of(cls, photo: Image.Image) -> "PhotoCrop":
         factors = max(photo.width // _ENOUGH_PIXELS, 1), max(photo.height // _ENOUGH_PIXELS, 1)
         return cls(photo.reduce(factors), photo.size, boxes.WHOLE)
 
-    def part(self, box: np.ndarray) -> "Sight":
-        """Returns the sight of a box that is given in shares of this one."""
-        part = Sight(self._image, self._size, boxes.within(box, self.box))
+    def part(self, box: np.ndarray) -> "PhotoCrop":
+        """Returns the crop of a box that is given in shares of this one."""
+        part = PhotoCrop(self._image, self._size, boxes.within(box, self.box))
         return self if part.pixel_box == self.pixel_box else part
 
     def features(self, backbone: Backbone, output: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from imagechat_jax.core import storage
 from imagechat_jax.systems.narrative import things
 from imagechat_jax.systems.narrative.caption_questions import SHOWN
 from imagechat_jax.systems.narrative.claims import statement, terms
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.parts import Parts
 from imagechat_jax.systems.narrative.scene import Asked, Scene
 from imagechat_jax.systems.narrative.selection import beliefs
@@ -35,7 +35,7 @@ def open_question(scene: Scene) -> Question:
     """
     written = sorted(scene.questions(scene.settings.search_beams), key=lambda a: a.likelihood)
     distinct = {
-        asked.question: dataclasses.replace(asked, sight=scene.whole)
+        asked.question: dataclasses.replace(asked, crop=scene.whole)
         for asked in written
         if scene.evidence(asked.question, scene.whole) >= scene.settings.word_from
         and not asked.question.startswith("How many")  # A number points to no part of a photo.
@@ -46,7 +46,7 @@ def open_question(scene: Scene) -> Question:
             believed = dict(beliefs(scene, asked))
             choices = _choices(asked.question, list(believed.items()))
             score = 0.2 * asked.likelihood + 2 * math.log(
-                scene.evidence(asked.question, asked.sight) + 1e-9
+                scene.evidence(asked.question, asked.crop) + 1e-9
             )
             score += sum(math.log(believed[choice] + 1e-9) for choice in choices)
             score += sum(map(things.is_thing, choices))  # A thing points to a part of the photo.
@@ -84,13 +84,15 @@ def _fallback(scene: Scene) -> Question:
     return Question(FALLBACK, _choices(FALLBACK, seen + beliefs(scene, asked)))
 
 
-def choice(parts: Parts, sight: Sight, question: str, answer: str) -> Choice:
+def choice(parts: Parts, crop: PhotoCrop, question: str, answer: str) -> Choice:
     task, _ = parts.get("preference", Preference)
-    return Choice.of(question, answer, _backbone(parts), task.pooled_of([sight])[0])
+    return Choice.of(question, answer, _backbone(parts), task.pooled_of([crop])[0])
 
 
 def _backbone(parts: Parts) -> str:
-    return storage.digest(parts.get("preference", Preference)[0].assets["backbones"][0]["identity"])
+    return storage.digest(
+        parts.get("preference", Preference)[0].metadata["backbones"][0]["identity"]
+    )
 
 
 def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, str] | None:
@@ -108,13 +110,13 @@ def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, st
         (c.vector if (c.backbone, c.vector.shape) == (backbone, blank.shape) else blank, c)
         for c in known
     ]
-    leanings = task.leanings(
+    logit_shifts = task.logit_shifts(
         variables,
         [(vector, c.question, c.answer) for vector, c in made],
         scene.whole,
         [question for question, _ in offers],
     )
-    return offers[leanings[range(len(offers)), [task.label_id(a) for _, a in offers]].argmax()]
+    return offers[logit_shifts[range(len(offers)), [task.label_id(a) for _, a in offers]].argmax()]
 
 
 def _offers(scene: Scene) -> Sequence[tuple[str, str]]:

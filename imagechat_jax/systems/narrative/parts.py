@@ -8,12 +8,13 @@ from ml_collections import ConfigDict
 
 from imagechat_jax.core import checks
 from imagechat_jax.errors import UserError
-from imagechat_jax.systems.narrative.crops import Sight
-from imagechat_jax.systems.narrative.tasks.answers import Answers
-from imagechat_jax.systems.narrative.tasks.captions import Describing
-from imagechat_jax.systems.narrative.tasks.grounding import Attention
+from imagechat_jax.systems.narrative import presets
+from imagechat_jax.systems.narrative.crops import PhotoCrop
+from imagechat_jax.systems.narrative.tasks.answers import VqaTask
+from imagechat_jax.systems.narrative.tasks.captions import CaptionTask
+from imagechat_jax.systems.narrative.tasks.grounding import Grounding
 from imagechat_jax.systems.narrative.tasks.regions import Regions
-from imagechat_jax.systems.narrative.tasks.word_presence import Mentions
+from imagechat_jax.systems.narrative.tasks.word_presence import WordPresence
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.task import Task, Variables
 
@@ -32,44 +33,42 @@ class Parts:
             self.settings.update(narration)
         except TypeError as error:
             raise UserError(f"{error}. Give a value of that type.") from None
-        checks.check_values(ConfigDict({"narration": self.settings}))
+        checks.check_fields(ConfigDict({"narration": self.settings}), like=presets.paper())
 
     def get(self, name: str, kind: type[_Task]) -> tuple[_Task, Variables]:
-        if name not in self.model.part_names:
-            raise UserError(
-                f"{self.model.name} has no {name} part. Train one with it in config.parts."
-            )
         part = self.model.part(name)
         if not isinstance(part.task, kind):
             raise UserError(f"The task of config.{name} must be a subclass of {kind.__name__}.")
         return part.task, part.variables
 
-    def regions(self, crop: Sight) -> list[Sight]:
+    def regions(self, crop: PhotoCrop) -> list[PhotoCrop]:
         """Returns the crop itself, then the regions proposed in it, best first."""
         task, variables = self.get("regions", Regions)
         return task.propose(variables, crop, self.settings.regions)
 
-    def word_probabilities(self, crop: Sight) -> dict[str, float]:
-        task, variables = self.get("mentions", Mentions)
+    def word_probabilities(self, crop: PhotoCrop) -> dict[str, float]:
+        task, variables = self.get("mentions", WordPresence)
         return task.support(variables, crop)
 
     def write(
-        self, part: str, crops: Sequence[Sight], openings: Sequence[str], beams: int = 1
+        self, part: str, crops: Sequence[PhotoCrop], openings: Sequence[str], beams: int = 1
     ) -> list[list[tuple[str, float]]]:
-        task, variables = self.get(part, Describing)
+        task, variables = self.get(part, CaptionTask)
         return task.write(variables, crops, openings, beams)
 
-    def answer_probabilities(self, questions: Sequence[str], crops: Sequence[Sight]) -> np.ndarray:
+    def answer_probabilities(
+        self, questions: Sequence[str], crops: Sequence[PhotoCrop]
+    ) -> np.ndarray:
         """Returns [Q, A], in the order of `answer_labels`."""
-        task, variables = self.get("answers", Answers)
+        task, variables = self.get("answers", VqaTask)
         return task.probabilities(variables, questions, crops)
 
     def answer_labels(self) -> Sequence[str]:
-        return self.get("answers", Answers)[0].labels
+        return self.get("answers", VqaTask)[0].labels
 
     def has_precedent(self, question: str, answer: str) -> bool:
-        return self.get("answers", Answers)[0].has_precedent(question, answer)
+        return self.get("answers", VqaTask)[0].has_precedent(question, answer)
 
-    def locate(self, crop: Sight, phrase: str) -> np.ndarray:
-        task, variables = self.get("attention", Attention)
+    def locate(self, crop: PhotoCrop, phrase: str) -> np.ndarray:
+        task, variables = self.get("attention", Grounding)
         return task.locate(variables, crop, phrase)

@@ -9,7 +9,7 @@ import numpy as np
 from imagechat_jax.systems.narrative import things
 from imagechat_jax.systems.narrative.caption_questions import SHOWN
 from imagechat_jax.systems.narrative.claims import terms
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.parts import Parts
 from imagechat_jax.systems.narrative.statements import nouns
 from imagechat_jax.systems.narrative.topics import presumed_words, topic_words
@@ -22,7 +22,7 @@ _ABOUT_A_THING = ("what {} the {}", "where {} the {}", "what color {} the {}")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Asked:
-    sight: Sight
+    crop: PhotoCrop
     question: str
     likelihood: float  # The log-probability that a person would ask it there.
     answers: tuple[tuple[str, float], ...] = ()  # With their probabilities, likeliest first.
@@ -35,85 +35,85 @@ class Scene:
     """
 
     def __init__(
-        self, parts: Parts, whole: Sight, frame: Sight | None = None, interest: str = ""
+        self, parts: Parts, whole: PhotoCrop, frame: PhotoCrop | None = None, interest: str = ""
     ) -> None:
         self.parts, self.settings = parts, parts.settings
         self.whole, self.frame = whole, frame or whole
         self.interest = topic_words(interest)
-        self._support: dict[Sight, dict[str, float]] = {}
+        self._support: dict[PhotoCrop, dict[str, float]] = {}
 
     @functools.cached_property
-    def sights(self) -> list[Sight]:
+    def crops(self) -> list[PhotoCrop]:
         """The frame, then its regions, best first."""
         return self.parts.regions(self.frame)
 
-    def support(self, sight: Sight) -> dict[str, float]:
+    def support(self, crop: PhotoCrop) -> dict[str, float]:
         """Returns, for each known word, the probability that a caption of the crop holds it.
 
         A crop has lost its context and is easily mistaken, so the whole photo has a say.
         """
-        if sight not in self._support:
-            found = self.parts.word_probabilities(sight)
-            if sight is not self.whole:
+        if crop not in self._support:
+            found = self.parts.word_probabilities(crop)
+            if crop is not self.whole:
                 overall = self.support(self.whole)
                 found = {word: (p * overall[word]) ** 0.5 for word, p in found.items()}
-            if sight is self.frame:
+            if crop is self.frame:
                 found |= {word: 1.0 for word in self.interest if word in found}
-            self._support[sight] = found
-        return self._support[sight]
+            self._support[crop] = found
+        return self._support[crop]
 
-    def evidence(self, text: str, sight: Sight) -> float:
+    def evidence(self, text: str, crop: PhotoCrop) -> float:
         """Returns the lowest `support` of any word that the text presumes to be visible.
 
         Without `settings.cautious`, no word is checked and it returns 1.
         """
         if not self.settings.cautious:
             return 1.0
-        support = self.support(sight)
+        support = self.support(crop)
         return min((support.get(word, 0.0) for word in presumed_words(text)), default=1.0)
 
     @functools.cached_property
-    def things(self) -> dict[str, Sight]:
-        """The clearly visible things, clearest first, each with the sight that shows it best."""
+    def things(self) -> dict[str, PhotoCrop]:
+        """The clearly visible things, clearest first, each with the crop that shows it best."""
         if not self.settings.cautious:
             return {}
-        named: dict[frozenset[str] | str, tuple[str, Sight]] = {}
-        seen = [(p, word, s) for s in self.sights for word, p in self.support(s).items()]
-        for p, word, sight in sorted(seen, key=lambda found: -found[0]):
+        named: dict[frozenset[str] | str, tuple[str, PhotoCrop]] = {}
+        seen = [(p, word, s) for s in self.crops for word, p in self.support(s).items()]
+        for p, word, crop in sorted(seen, key=lambda found: -found[0]):
             if p < self.settings.thing_from:
                 break
             if things.is_thing(word) or self.parts.has_precedent(SHOWN, word):
-                named.setdefault(terms(word) or word, (word, sight))
+                named.setdefault(terms(word) or word, (word, crop))
         return dict(named.values())
 
     def questions(self, beams: int) -> list[Asked]:
-        """Writes questions about each sight, and keeps those that are fit to be asked."""
-        wanted = [(s, opening) for s in self.sights for opening in ("", *self.settings.openings)]
+        """Writes questions about each crop, and keeps those that are fit to be asked."""
+        wanted = [(s, opening) for s in self.crops for opening in ("", *self.settings.openings)]
         for thing in dict.fromkeys([*self.interest[-1:], *list(self.things)[:_THINGS_ASKED_OF]]):
             if self.settings.cautious and thing in self.support(self.frame):
-                clearest = max(self.sights, key=lambda sight: self.support(sight)[thing])
+                clearest = max(self.crops, key=lambda crop: self.support(crop)[thing])
                 verb = "are" if nouns.is_plural(thing.split()) else "is"
                 wanted += [(clearest, form.format(verb, thing)) for form in _ABOUT_A_THING]
         crops, openings = zip(*wanted, strict=True)
         written = self.parts.write("questions", crops, openings, beams)
         found = {
-            (sight, question): Asked(sight, question, likelihood)
-            for (sight, _), questions in zip(wanted, written, strict=True)
+            (crop, question): Asked(crop, question, likelihood)
+            for (crop, _), questions in zip(wanted, written, strict=True)
             for question, likelihood in questions
-            if allows_answer(question) and self.evidence(question, sight) >= self.settings.word_from
+            if allows_answer(question) and self.evidence(question, crop) >= self.settings.word_from
         }
         return list(found.values())
 
     def answered(self, questions: Sequence[Asked]) -> list[Asked]:
         if not questions:
             return []
-        texts, sights = [a.question for a in questions], [a.sight for a in questions]
+        texts, crops = [a.question for a in questions], [a.crop for a in questions]
         answer = self.parts.answer_probabilities
         if self.settings.cautious:
-            both = answer(texts * 2, [*sights, *[self.whole] * len(texts)])
+            both = answer(texts * 2, [*crops, *[self.whole] * len(texts)])
             probabilities = (both[: len(texts)] + both[len(texts) :]) / 2
         else:
-            probabilities = answer(texts, sights)
+            probabilities = answer(texts, crops)
         labels = self.parts.answer_labels()
 
         def best(row: np.ndarray) -> tuple[tuple[str, float], ...]:

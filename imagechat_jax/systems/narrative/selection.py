@@ -51,10 +51,10 @@ def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
         answer, belief = max(beliefs(scene, asked), key=lambda pair: pair[1])
         if belief < scene.settings.filler_from:
             continue
-        claim = Claim(statement(asked.question, answer), asked.question, answer, asked.sight)
+        claim = Claim(statement(asked.question, answer), asked.question, answer, asked.crop)
         if not _is_sound(scene, claim, belief):
             continue
-        score = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.sight) + 1e-9)
+        score = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.crop) + 1e-9)
         score += 0.3 * asked.likelihood + _APPEAL.get(claim.aspect, 0) - 2 * claim.is_polar
         score += 3 * bool(interest & terms(claim.text)) - 2 * _is_dull(claim)
         if score > best.get(claim.question, (-math.inf,))[0]:
@@ -64,10 +64,10 @@ def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
 
 def _unmentioned(scene: Scene, told: Sequence[Claim]) -> Iterator[Claim]:
     """Names what the model clearly sees and no sentence has spoken of."""
-    for thing, sight in scene.things.items():
+    for thing, crop in scene.things.items():
         is_new = not any(terms(thing) & terms(claim.text) for claim in told)
         if is_new and thing not in _VAGUE and terms(thing) and allows_answer(_WHAT_ELSE, thing):
-            yield Claim(statement(_WHAT_ELSE, thing), _WHAT_ELSE, thing, sight)
+            yield Claim(statement(_WHAT_ELSE, thing), _WHAT_ELSE, thing, crop)
 
 
 def beliefs(scene: Scene, asked: Asked) -> list[tuple[str, float]]:
@@ -83,7 +83,7 @@ def beliefs(scene: Scene, asked: Asked) -> list[tuple[str, float]]:
     def belief(answer: str, p: float) -> float:
         weighted = p if scene.parts.has_precedent(asked.question, answer) else p * _UNPRECEDENTED
         if presumed_words(answer) and not is_colour:
-            weighted *= ((scene.evidence(answer, asked.sight) + 0.02) / _USUAL_SUPPORT) ** 0.6
+            weighted *= ((scene.evidence(answer, asked.crop) + 0.02) / _USUAL_SUPPORT) ** 0.6
         return float(weighted / (weighted + 1 - p))
 
     return [(answer, belief(answer, p)) for answer, p in asked.answers]
@@ -98,7 +98,7 @@ def _is_sound(scene: Scene, claim: Claim, belief: float) -> bool:
         return False
     if not claim.text or not allows_answer(claim.question, claim.answer):
         return False
-    if settings.cautious and claim.aspect in _OF_THE_PHOTO and claim.sight is not scene.whole:
+    if settings.cautious and claim.aspect in _OF_THE_PHOTO and claim.crop is not scene.whole:
         return False
     says_itself = bool(terms(claim.answer) & terms(claim.question))
     return not says_itself and (claim.aspect == Aspect.COUNT) == claim.answer.isdigit()
@@ -132,7 +132,9 @@ def _names(claim: Claim) -> dict[str, str]:
 def _in_order(claims: Sequence[Claim], given: Sequence[Claim]) -> list[Claim]:
     """What the photo is, then one subject after another, then the weather and the time."""
     subjects = [
-        claim.news for claim in (*given, *claims) if claim in given or claim.question == SHOWN
+        claim.predicate_terms
+        for claim in (*given, *claims)
+        if claim in given or claim.question == SHOWN
     ]
     subjects += [claim.subject for claim in (*given, *sorted(claims, key=lambda c: c.aspect))]
 
@@ -153,14 +155,14 @@ def _with_pronouns(claims: Sequence[Claim], kept: int) -> list[Claim]:
     """
     told = list(claims)
     for n in range(max(kept, 1), len(claims)):
-        claim, words = claims[n], claims[n].lead.lower().split()
+        claim, words = claims[n], claims[n].subject_phrase.lower().split()
         before = claims[n - 1]
-        named = f"The {before.answer}" if before.question == SHOWN else before.lead
-        if claim.lead != named or words[:1] != ["the"] or "'" in claim.lead:
+        named = f"The {before.answer}" if before.question == SHOWN else before.subject_phrase
+        if claim.subject_phrase != named or words[:1] != ["the"] or "'" in claim.subject_phrase:
             continue
         pronoun = nouns.pronoun(words)
         question = claim.question.replace(" ".join(words), pronoun)
-        expected = claim.text.replace(claim.lead, pronoun.title(), 1)
+        expected = claim.text.replace(claim.subject_phrase, pronoun.title(), 1)
         is_unknown = claim.subject == {"person"} and pronoun not in ("he", "she")
         fits = nouns.is_plural(words) or not (is_unknown or pronoun == "they")
         if fits and statement(question, claim.answer) == expected:

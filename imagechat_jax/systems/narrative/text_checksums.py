@@ -10,17 +10,17 @@ import numpy as np
 
 
 @dataclasses.dataclass(frozen=True)
-class Seen:
+class TextChecksums:
     """A set of checksums, which ignore case and punctuation."""
 
     checksums: frozenset[int]
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Seen":
+    def of(cls, texts: Iterable[str]) -> "TextChecksums":
         return cls(frozenset(map(_checksum, texts)))
 
     @classmethod
-    def from_json(cls, stored: str) -> "Seen":
+    def from_json(cls, stored: str) -> "TextChecksums":
         return cls(frozenset(np.frombuffer(base64.b64decode(stored), "<u4").tolist()))
 
     def to_json(self) -> str:

@@ -2,10 +2,10 @@
 
 from imagechat_jax.registry import register
 
-register("task", "retrieval")("imagechat_jax.systems.retrieval.task:Retrieval")
-register("task", "sentence_retrieval")(
-    "imagechat_jax.systems.retrieval.sentence_task:SentenceRetrieval"
-)
-register("task", "pretrain")("imagechat_jax.systems.retrieval.pretrain_task:Pretrain")
-register("preset", "retrieval")("imagechat_jax.systems.retrieval.presets:get_config")
-register("preset", "pretrain")("imagechat_jax.systems.retrieval.pretrain_presets:get_config")
+register("task", "retrieval")(f"{__name__}.task:Retrieval")
+register("task", "sentence_retrieval")(f"{__name__}.sentence_task:SentenceRetrieval")
+register("task", "pretrain")(f"{__name__}.pretrain_task:Pretrain")
+register("preset", "retrieval")(f"{__name__}.presets:get_config")
+register("preset", "pretrain")(f"{__name__}.pretrain_presets:get_config")
+register("combiner", "sum")(f"{__name__}.model:SumCombiner")
+register("combiner", "attention")(f"{__name__}.model:AttentionCombiner")

@@ -14,7 +14,7 @@ import numpy as np
 from safetensors import numpy as safetensors_numpy
 
 from imagechat_jax.core import folders, manifest, outputs, progress, sharding, storage
-from imagechat_jax.core.caches import agreed_array
+from imagechat_jax.core.caches import cached_on_all_hosts
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.data.replies import Candidate, read_replies
@@ -23,9 +23,9 @@ from imagechat_jax.pretrained import precision
 from imagechat_jax.systems.retrieval import earlier_indexes
 from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.systems.retrieval.subjects import Subjects
-from imagechat_jax.systems.retrieval.task import Retrieval, as_retrieval
+from imagechat_jax.systems.retrieval.task import as_retrieval
 from imagechat_jax.training.model_folder import ModelFolder
-from imagechat_jax.training.task import Trained
+from imagechat_jax.training.task import TrainedPart
 
 _CHUNK = 4096
 
@@ -51,10 +51,11 @@ class Change:
 
 
 def index(
-    model: storage.PathLike, change: Change, output: storage.PathLike | None, overwrite: bool
+    source: ModelFolder, change: Change, output: storage.PathLike | None, overwrite: bool
 ) -> dict[str, Any]:
-    source = ModelFolder(model)
-    home = folders.open_folder(model if storage.is_url(model) else source.path, writing=True)
+    home = folders.open_folder(
+        source.name if storage.is_url(source.name) else source.path, writing=True
+    )
     target = folders.open_folder(output, writing=True) if output else home
     is_copy = sharding.on_lead(lambda: target.path != home.path)
     if sharding.on_lead(lambda: target.path.is_relative_to(manifest.STARTERS)):
@@ -88,7 +89,7 @@ def index(
 
 
 def changed(
-    model: Trained, folder: folders.Folder, replies: Sequence[Candidate], change: Change
+    model: TrainedPart, folder: folders.Folder, replies: Sequence[Candidate], change: Change
 ) -> Index:
     """Returns the folder's index after a change. Its subjects and style bonus outlive replies."""
     keeps_replies = change.add or not replies
@@ -134,14 +135,14 @@ def index_training_replies(workdir: storage.PathLike) -> None:
     sharding.on_lead(lambda: earlier_indexes.replace(target, built.to_bytes()))
 
 
-def _inherited(model: Trained, parent: ModelFolder) -> Index | None:
+def _inherited(model: TrainedPart, parent: ModelFolder) -> Index | None:
     """Returns the parent's index, if it has one, as the model encodes it."""
     task, before = as_retrieval(model, "A model with an index"), parent.only_part()
     width = task.frozen_width(model.variables)
     shares = width > 0 and width == as_retrieval(before, "Its parent").frozen_width(
         before.variables
     )
-    if (old := _index_of(parent, vectors=shares)) is None:
+    if (old := index_of(parent, vectors=shares)) is None:
         return None
     _log.info("Keeping the parent's %s replies.", f"{len(old.replies):,}")
     if shares:  # SigLIP would take minutes to give the same columns again.
@@ -152,7 +153,7 @@ def _inherited(model: Trained, parent: ModelFolder) -> Index | None:
     return dataclasses.replace(old, vectors=vectors, model_checksum=model.checksum)
 
 
-def _extended(old: Index, model: Trained, replies: Sequence[Candidate]) -> Index:
+def _extended(old: Index, model: TrainedPart, replies: Sequence[Candidate]) -> Index:
     known = set(old.replies)
     if not (new := [reply for reply in replies if reply not in known]):
         return old
@@ -160,15 +161,7 @@ def _extended(old: Index, model: Trained, replies: Sequence[Candidate]) -> Index
     return dataclasses.replace(old, replies=[*old.replies, *new], vectors=vectors)
 
 
-def as_served(folder: ModelFolder) -> Trained:
-    """Returns a model of dialogues, with the bonuses that its index adds in `chat`."""
-    part = folder.only_part()
-    if isinstance(part.task, Retrieval) and (found := _index_of(folder)):
-        part.task.bonuses = found.bonuses(part.task)
-    return part
-
-
-def _index_of(model: ModelFolder, vectors: bool = False) -> Index | None:
+def index_of(model: ModelFolder, vectors: bool = False) -> Index | None:
     folder = folders.Folder(model.path)
     if manifest.INDEX not in sharding.on_lead(folder.names):
         return None
@@ -188,7 +181,7 @@ def _opened(
     return Index.from_arrays(safetensors_numpy.load(sharding.on_lead(read)), folder.path / name)
 
 
-def build(model: Trained, replies: Sequence[Candidate]) -> Index:
+def build(model: TrainedPart, replies: Sequence[Candidate]) -> Index:
     """Encodes a chunk at a time. An interrupted run finds its finished chunks in the cache."""
     task = as_retrieval(model, "A model with an index")
     texts = [reply.text for reply in replies]
@@ -203,18 +196,18 @@ def build(model: Trained, replies: Sequence[Candidate]) -> Index:
     return Index(replies, np.concatenate(chunks), model.checksum)
 
 
-def _encode(model: Trained, texts: Sequence[str]) -> np.ndarray:
+def _encode(model: TrainedPart, texts: Sequence[str]) -> np.ndarray:
     def encode() -> np.ndarray:
         return as_retrieval(model, "The model").reply_vectors(model.variables, texts)
 
     if len(texts) < _CHUNK:
         return encode()
-    key = storage.digest(model.checksum, model.task.assets["vocabulary"], texts)
+    key = storage.digest(model.checksum, model.task.metadata["vocabulary"], texts)
     key += precision.cache_suffix()
-    return agreed_array("reply_vectors", key, encode)
+    return cached_on_all_hosts("reply_vectors", key, encode)
 
 
-def _warn_of_unknown_styles(model: Trained, replies: Sequence[Candidate]) -> None:
+def _warn_of_unknown_styles(model: TrainedPart, replies: Sequence[Candidate]) -> None:
     styles = as_retrieval(model, "A model with an index").styles
     counts = collections.Counter(reply.style for reply in replies if reply.style)
     if unknown := [name for name, _ in counts.most_common() if styles.find(name) is None]:

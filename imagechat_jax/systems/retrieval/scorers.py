@@ -40,7 +40,9 @@ def unweighted(
         replies = scorer.replies(variables, [turns.corpus.texts[n] for n in used])
         for context, reply in zip(contexts, replies, strict=True):
             column = [np.zeros(len(texts), np.float32) for texts in choices]
-            for row, scores in zip(rows, score_choices(context[rows], reply, places), strict=True):
+            for row, scores in zip(
+                rows, ranking.score_choices(context[rows], reply, places), strict=True
+            ):
                 column[row] = scores
             columns.append(column)
     return [np.stack(scores, axis=1) for scores in zip(*columns, strict=True)]
@@ -49,14 +51,3 @@ def unweighted(
 def weighted(parts: Sequence[np.ndarray], weights: np.ndarray) -> list[np.ndarray]:
     """Sums each turn's scores [C, K] under the first K weights."""
     return [(scores * weights[: scores.shape[1]]).sum(axis=1) for scores in parts]
-
-
-def score_choices(queries: np.ndarray, keys: np.ndarray, choices: Choices) -> list[np.ndarray]:
-    """Returns each query's dot products with its chosen keys."""
-    # Not a BLAS product, which may round equal rows differently and so break their ties.
-    return [np.einsum("cd,d->c", keys[row], q) for q, row in zip(queries, choices, strict=True)]
-
-
-def rank_first(scores: Sequence[np.ndarray]) -> np.ndarray:
-    """Returns the rank of each turn's first score among its others."""
-    return np.concatenate([ranking.ranks(row[:1], row[None, 1:]) for row in scores])

@@ -15,12 +15,13 @@ from imagechat_jax.data.examples import Examples
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch, StyleEncoder
-from imagechat_jax.nn.sentence_heads import Mlp, SentenceRetriever
+from imagechat_jax.nn.sentence_heads import Mlp
 from imagechat_jax.systems.retrieval import photo_text, scorers
+from imagechat_jax.systems.retrieval.model import SentenceRetriever
 from imagechat_jax.systems.retrieval.scorers import Scorer
 from imagechat_jax.systems.retrieval.task import Retrieval
 from imagechat_jax.training.dialogue_task import Turns
-from imagechat_jax.training.task import Pretrained, Step, Trained, Variables
+from imagechat_jax.training.task import LossOutput, Pretrained, TrainedPart, Variables
 
 _TEXT_WEIGHTS = (0.7, 0.4)  # By meaning and by words, until validation data says better.
 _FIT_TURNS = 3000
@@ -73,9 +74,9 @@ class SentenceRetrieval(Retrieval):
             fitted["student"] = np.zeros(shape, np.float32)
         return {**super().initial_variables(key), "fitted": fitted}
 
-    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+    def inherit(self, variables: Variables, parent: TrainedPart) -> Variables:
         inherited = super().inherit(variables, parent)
-        if not parent.task.assets.get("backbone"):
+        if not parent.task.metadata.get("backbone"):
             return {**inherited, "fitted": variables["fitted"]}
         if (weight := self.config.photo_text.weight) != parent.task.config.photo_text.weight:
             weights = np.array([*inherited["fitted"]["weights"][:2], weight], np.float32)
@@ -85,9 +86,9 @@ class SentenceRetrieval(Retrieval):
     def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
         corpus = turns.corpus
         examples = super().examples_for(turns, replies)
-        examples = examples.beside(self.sentences.contexts(corpus, self.style_texts(corpus)))
+        examples = examples.with_columns(self.sentences.contexts(corpus, self.style_texts(corpus)))
         return (
-            examples.beside(self.sentences.replies(corpus.texts, corpus.reply))
+            examples.with_columns(self.sentences.replies(corpus.texts, corpus.reply))
             if replies
             else examples
         )
@@ -96,10 +97,10 @@ class SentenceRetrieval(Retrieval):
         return (
             super()
             .reply_examples(texts)
-            .beside(self.sentences.replies(texts, np.arange(len(texts))))
+            .with_columns(self.sentences.replies(texts, np.arange(len(texts))))
         )
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         # Trained apart, the two scores err differently, and their sum beats joint training.
         (contexts, replies), updated = self.apply_in_training(variables, key, batch)
         each = [
@@ -107,7 +108,7 @@ class SentenceRetrieval(Retrieval):
             for context, reply in zip(contexts, replies, strict=True)
         ]
         mean = jnp.stack([loss for loss, _ in each]).mean()
-        return Step(mean, {"batch_accuracy": 100 * each[0][1]}, updated)
+        return LossOutput(mean, {"batch_accuracy": 100 * each[0][1]}, updated)
 
     @property
     def scorers(self) -> list[Scorer]:
@@ -132,7 +133,7 @@ class SentenceRetrieval(Retrieval):
         if self._photo_text:
             self._photo_text.texts(variables["fitted"], texts)
 
-    def finish(self, variables: Variables, valid: Examples | None) -> Variables:
+    def calibrate(self, variables: Variables, valid: Examples | None) -> Variables:
         fitted = dict(variables["fitted"])
         variables = {**variables, "fitted": fitted}
         if self._photo_text and (count := self.config.photo_text.distil):

@@ -3,30 +3,37 @@
 import collections
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from flax import linen as nn
+from ml_collections import ConfigDict
 
+from imagechat_jax import registry
+from imagechat_jax.core import checks
 from imagechat_jax.core.migration import NewDefault
+from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data import candidates
 from imagechat_jax.data.corpus import Corpus
-from imagechat_jax.data.examples import Examples, Joined, Lookup, predict
+from imagechat_jax.data.examples import ConcatenatedTokens, Examples, Lookup
 from imagechat_jax.data.packing import Packing
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import intervals, ranking, word_overlap
+from imagechat_jax.metrics.ranking import rank_of_true_reply
 from imagechat_jax.nn import losses, transformer
 from imagechat_jax.nn.layers import Batch, PhotoEncoder, StyleEncoder
-from imagechat_jax.systems.retrieval import scorers
+from imagechat_jax.systems.retrieval import presets, scorers
 from imagechat_jax.systems.retrieval.bonuses import Bonuses
 from imagechat_jax.systems.retrieval.model import Retriever, TextEncoder
-from imagechat_jax.systems.retrieval.scorers import Choices, Scorer, rank_first
+from imagechat_jax.systems.retrieval.scorers import Choices, Scorer
 from imagechat_jax.text.vocabulary import NEWLINE, UNKNOWN, Vocabulary
 from imagechat_jax.training import inheritance
 from imagechat_jax.training.dialogue_task import DialogueTask, Turns, missing_photos
-from imagechat_jax.training.task import Request, Scores, Step, Trained, Variables
+from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, TrainedPart, Variables
 
 _log = logging.getLogger(__name__)
 
@@ -35,8 +42,63 @@ class Retrieval(DialogueTask):
     """A reply's score is a weighted sum over `scorers`, plus what the index's `bonuses` give it."""
 
     goal = "r@1"
+    kind = "retrieval"
+    eval_options = ("limit", "shuffle")
     added_fields: ClassVar = {"keep_replies": NewDefault(was=False, now=True)}
-    bonuses: Bonuses | None = None  # Set for `evaluate` by whoever opens the model's index.
+    bonuses: Bonuses | None = None  # The index's, which `evaluate_model` sets.
+
+    def __init__(self, config: ConfigDict, metadata: Mapping[str, Any]) -> None:
+        super().__init__(config, metadata)
+        self._combiner = registry.lookup("combiner", config.model.combiner)
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> None:
+        checks.check_fields(config, like=presets.best())
+        _build(registry.lookup("combiner", config.model.combiner), config)
+        if config.train.batch_size == 1:
+            raise UserError(
+                "config.train.batch_size is 1, but a batch's other replies are its negatives. "
+                "Make it 2 or more; the paper's is 500."
+            )
+
+    @classmethod
+    def adjust_for_fine_tuning(cls, config: ConfigDict) -> None:
+        config.update(index_replies=max(config.index_replies, 2000), keep_replies=True)
+
+    # Indexing and serving build on this class, so their modules are imported when they are used.
+
+    @classmethod
+    def after_training(cls, config: ConfigDict, workdir: PathLike) -> None:
+        from imagechat_jax.systems.retrieval import indexing
+
+        if config.index_replies:
+            indexing.index_training_replies(workdir)
+
+    @classmethod
+    def edit_index(
+        cls, model: ModelFolder, output: PathLike | None, overwrite: bool, **change: Any
+    ) -> dict[str, Any]:
+        """Serves `imagechat index`."""
+        from imagechat_jax.systems.retrieval import indexing
+
+        return indexing.index(model, indexing.Change(**change), output, overwrite)
+
+    @classmethod
+    def serve(cls, model: ModelFolder) -> Any:
+        from imagechat_jax.systems.retrieval.replier import RetrievalReplier
+
+        return RetrievalReplier(model)
+
+    @classmethod
+    def evaluate_model(
+        cls, model: ModelFolder, split: str, data: ConfigDict, options: EvalOptions
+    ) -> Scores:
+        """Scores what is served, so with the bonuses that the index adds in `chat`."""
+        from imagechat_jax.systems.retrieval import indexing
+
+        task, index = as_retrieval(model.only_part(), "The model"), indexing.index_of(model)
+        task.bonuses = index.bonuses(task) if index else None
+        return super().evaluate_model(model, split, data, options)
 
     def build_module(self) -> nn.Module:
         model = self.config.model
@@ -53,9 +115,8 @@ class Retrieval(DialogueTask):
             model.width,
             model.style_dropout,
             model.style_batch_norm,
-            self.assets.get("always_styled", False),
+            self.metadata["always_styled"],
         )
-        attention = transformer.Sizes(width=model.width, **model.attention)
         return Retriever(
             reply_encoder=reply_encoder,
             history_encoder=history_encoder if inputs.history else None,
@@ -64,7 +125,7 @@ class Retrieval(DialogueTask):
             width=model.width,
             dropout=model.text_dropout,
             project_text=model.project_text or model.encoder.width != model.width,
-            attention=attention if model.combiner == "attention" else None,
+            combiner=_build(self._combiner, self.config),
             cosine_scale=model.cosine_scale,
         )
 
@@ -93,12 +154,12 @@ class Retrieval(DialogueTask):
             params["history_encoder"] = params["reply_encoder"]
         return variables
 
-    def inherit(self, variables: Variables, parent: Trained) -> Variables:
+    def inherit(self, variables: Variables, parent: TrainedPart) -> Variables:
         if self.config.init.weights == "all":
             return super().inherit(variables, parent)
         params = self.word_params(variables)
         for name in {"reply_encoder", "history_encoder"} & params.keys():
-            params[name] = with_reply_encoder(params[name], self.vocabulary, parent)
+            params[name] = inheritance.with_reply_encoder(params[name], self.vocabulary, parent)
         return variables
 
     def examples_for(self, turns: Turns, replies: bool = True) -> Examples:
@@ -107,7 +168,7 @@ class Retrieval(DialogueTask):
         columns = {"style": self.style_ids(corpus), **self.photo_columns(turns)}
         packings = []
         if self.config.inputs.history:
-            history = Joined(tokens, corpus.history, self.config.text.history_tokens)
+            history = ConcatenatedTokens(tokens, corpus.history, self.config.text.history_tokens)
             columns["history"] = history
             packings += self._pack("history", history.lengths, history.width)
         if replies:
@@ -121,10 +182,10 @@ class Retrieval(DialogueTask):
         is_worth_it = self.config.train.pack and len(lengths) > 1
         return [Packing({name: lengths}, {name: width})] if is_worth_it else []
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         (contexts, replies), updated = self.apply_in_training(variables, key, batch)
         loss, accuracy = losses.in_batch_loss(contexts, replies, batch["reply_id"], batch["mask"])
-        return Step(loss, {"batch_accuracy": 100 * accuracy}, updated)
+        return LossOutput(loss, {"batch_accuracy": 100 * accuracy}, updated)
 
     @property
     def scorers(self) -> list[Scorer]:
@@ -170,7 +231,7 @@ class Retrieval(DialogueTask):
         turns: Turns = examples.info
         choices = candidates.choices(turns.corpus)
         parts = scorers.unweighted(self.scorers[:1], variables, turns, choices)
-        ranks = rank_first(scorers.weighted(parts, self.weights(variables)))
+        ranks = rank_of_true_reply(scorers.weighted(parts, self.weights(variables)))
         return recall_scores(ranks, choices, turns.corpus)
 
     def scores(self, variables: Variables, turns: Turns, choices: Choices) -> list[np.ndarray]:
@@ -186,14 +247,12 @@ class Retrieval(DialogueTask):
         bonuses = self.bonuses.of_choices(self, turns, choices)
         return [score + bonus for score, bonus in zip(scores, bonuses, strict=True)]
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        if request.judge or request.ranker or request.decoding or request.predictions:
-            raise UserError("A judge, ranker, decoding or predictions need a generative model.")
-        turns, original = self.requested(examples, request), examples.info.corpus
-        rows, every = request.sample(len(original)), candidates.choices(original)
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        turns, original = self.requested(examples, options), examples.info.corpus
+        rows, every = options.sample(len(original)), candidates.choices(original)
         choices, group = [every[row] for row in rows], original.group[rows]
         plain = self.scores(variables, turns, choices)
-        ranks = rank_first(self.with_bonuses(plain, turns, choices))
+        ranks = rank_of_true_reply(self.with_bonuses(plain, turns, choices))
         scores = {
             **recall_scores(ranks, choices, original.take(rows)),
             "turns": turns.by_turn(lambda rows: ranking.recall_summary(ranks[rows], group[rows])),
@@ -204,15 +263,15 @@ class Retrieval(DialogueTask):
         }
         if self.bonuses is not None:
             scores |= self.bonuses.coverage(turns.corpus, choices)
-            scores["without_bonuses"] = ranking.recall_summary(rank_first(plain), group)
-        if scores["candidates"] <= candidates.RIVALS:
+            scores["without_bonuses"] = ranking.recall_summary(rank_of_true_reply(plain), group)
+        if scores["candidates"] <= candidates.DISTRACTORS:
             _log.warning(
                 "Some turns have only %d candidates, so these scores are higher than with 100.",
                 scores["candidates"],
             )
         if (seen := turns.has_photo).any():
             masked = turns.take(seen).without_photos(), list(itertools.compress(choices, seen))
-            blind = rank_first(self.with_bonuses(self.scores(variables, *masked), *masked))
+            blind = rank_of_true_reply(self.with_bonuses(self.scores(variables, *masked), *masked))
             gains = 100.0 * (ranks[seen] == 1) - 100.0 * (blind == 1)
             scores["with_photo"] = ranking.recall_summary(ranks[seen], group[seen])
             scores["with_photo_masked"] = ranking.recall_summary(blind, group[seen])
@@ -224,7 +283,11 @@ class Retrieval(DialogueTask):
         return scores
 
 
-def as_retrieval(model: Trained, role: str) -> Retrieval:
+def _build(combiner: Any, config: ConfigDict) -> nn.Module:
+    return combiner.from_config(config) if hasattr(combiner, "from_config") else combiner()
+
+
+def as_retrieval(model: TrainedPart, role: str) -> Retrieval:
     if not isinstance(model.task, Retrieval):
         raise UserError(f"{role} must be a retrieval model, and this is {model.task.config.task}.")
     return model.task
@@ -236,14 +299,6 @@ def rarity(vocabulary: Vocabulary) -> np.ndarray:
     weights = np.log1p(counts.sum() / 20 / counts)
     weights[[UNKNOWN, NEWLINE]] = 0.01
     return np.log(weights).astype(np.float32)
-
-
-def with_reply_encoder(target: Variables, vocabulary: Vocabulary, parent: Trained) -> Variables:
-    """Returns a text encoder's parameters with those of the parent's reply encoder put in."""
-    if not isinstance(parent.task, Retrieval):
-        raise UserError("config.init.weights=reply_encoder needs a pretrain or retrieval model.")
-    source = parent.task.word_params(parent.variables)["reply_encoder"]
-    return inheritance.text_encoder(target, vocabulary, source, parent.task.vocabulary)
 
 
 def recall_scores(ranks: np.ndarray, choices: Choices, corpus: Corpus) -> Scores:
@@ -263,4 +318,4 @@ def _overlap_ranks(corpus: Corpus, choices: Choices) -> np.ndarray:
         query = " ".join(style + [corpus.texts[n] for n in corpus.history[row] if n >= 0])
         options = [corpus.texts[n] for n in numbers]
         scores.append(word_overlap.overlap_scores(query, options, counts))
-    return rank_first(scores)
+    return rank_of_true_reply(scores)

@@ -193,7 +193,7 @@ class Engine:
 
     def _read(self, prompts: Sequence[Encoded], cache: KVCache, room: int) -> kv_cache.Layout:
         """Brings the cache to hold the prompts, with `room` slots to spare."""
-        layout, sizes = kv_cache.lay_out(cache, prompts), self.config.decoder
+        layout, sizes = kv_cache.pack(cache, prompts), self.config.decoder
         capacity = _power_of_two(max(layout.size + max(room, _LONG_READ // 2), _LEAST_CAPACITY))
         if layout.kept:
             slots = np.pad(np.array(layout.kept, np.int32), (0, capacity - len(layout.kept)))

@@ -58,7 +58,7 @@ class Layout(NamedTuple):
         return len(self.tree)
 
 
-def lay_out(cache: KVCache, prompts: Sequence[Encoded]) -> Layout:
+def pack(cache: KVCache, prompts: Sequence[Encoded]) -> Layout:
     """Places all but each prompt's last token, which is read when its logits are wanted."""
     texts = [_tokens(prompt)[:-1] for prompt in prompts]
     tree: Tree = {}

@@ -100,7 +100,7 @@ finish = jax.jit(decoding.finish, static_argnums=(1, 2))
 def resume(
     decoder: llama.Decoder,
     options: decoding.Options,
-    special: decoding.Tokens,
+    special: decoding.SpecialTokens,
     params: Any,
     state: decoding.State,
     starts: Starts,
@@ -131,7 +131,7 @@ def resume(
         cache = (Beam(visible, slots, log_prob, following), decoding.Shared(written))
         if shape[-1] == 1:
             return following, cache
-        return steering.guide(following, logits[:, :, 1], starts.guidance), cache
+        return steering.classifier_free_guidance(following, logits[:, :, 1], starts.guidance), cache
 
     state = decoding.resume(
         step, state, until, options, special, context=starts.context, keys=starts.keys

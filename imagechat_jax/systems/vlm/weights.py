@@ -34,9 +34,9 @@ def read(
         flat = {tuple(f.stem.split(".")): np.load(f, mmap_mode="r") for f in folder.glob("*.npy")}
     else:
         # On a CPU, slicing a stack of bfloat16 widens all of it first.
-        is_narrow = precision == "bfloat16" and jax.default_backend() != "cpu"
+        uses_bfloat16 = precision == "bfloat16" and jax.default_backend() != "cpu"
         flat = {
-            path: leaf.astype(jnp.bfloat16) if is_narrow and path[-1] == "kernel" else leaf
+            path: leaf.astype(jnp.bfloat16) if uses_bfloat16 and path[-1] == "kernel" else leaf
             for path, leaf in leaves
         }
     return jax.tree.map(np.asarray, traverse_util.unflatten_dict(flat)[part])

@@ -33,9 +33,13 @@ class Answerer(nn.Module):
         photo, named = batch["photo"] * self.use_photo, batch["named"]
         marks = None
         if self.zero_shot:
-            suits, labels = encoders.ZeroShot(self.answers, name="zero_shot")(photo, batch["mask"])
+            zero_shot_scores, labels = encoders.ZeroShot(self.answers, name="zero_shot")(
+                photo, batch["mask"]
+            )
             # Whether the photo shows each word of the question settles many a yes or no.
-            marks = jnp.take_along_axis(suits, jnp.maximum(named, 0), axis=1) * (named >= 0)
+            marks = jnp.take_along_axis(zero_shot_scores, jnp.maximum(named, 0), axis=1) * (
+                named >= 0
+            )
             marks = 0.3 * marks[..., None]
         read = encoders.QuestionEncoder(self.words, self.text)(batch["question"], marks)
         if "sentence" in batch:
@@ -49,7 +53,7 @@ class Answerer(nn.Module):
             is_named = (named[..., None] == jnp.arange(self.answers)).any(axis=1)
             logits += nn.Dense(1)(question) * is_named
         if self.zero_shot:
-            logits += nn.softplus(nn.Dense(1)(question)) * suits
+            logits += nn.softplus(nn.Dense(1)(question)) * zero_shot_scores
             logits += nn.Dense(_LABEL_RANK)(fused) @ nn.Dense(_LABEL_RANK)(4 * labels).T
         if self.unlisted:
             logits = jnp.concatenate([logits, nn.Dense(1, name="unlisted")(fused)], axis=1)

@@ -10,7 +10,7 @@ from imagechat_jax.systems.narrative.networks.encoders import LSTM, PhotoInput, 
 Cache = tuple[State, jax.Array]  # The LSTM's state, and the photo's vector.
 
 
-class Describer(nn.Module):
+class ShowAndTell(nn.Module):
     words: int
     width: int
     dropout: float

@@ -19,6 +19,8 @@ class MentionScorer(nn.Module):
         x = nn.Dense(self.width, use_bias=False)(0.25 * x)
         logits = nn.Dense(self.words, kernel_init=nn.initializers.zeros, name="output")(x)
         if self.zero_shot:
-            suits, _ = ZeroShot(self.words, name="zero_shot")(batch["photo"], batch["mask"])
-            logits += self.param("trust", nn.initializers.constant(0.7), (1,)) * suits
+            zero_shot_scores, _ = ZeroShot(self.words, name="zero_shot")(
+                batch["photo"], batch["mask"]
+            )
+            logits += self.param("trust", nn.initializers.constant(0.7), (1,)) * zero_shot_scores
         return logits

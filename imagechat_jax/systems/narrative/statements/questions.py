@@ -43,7 +43,7 @@ _OPINIONS = vocab.word_set("see think like prefer want rather")
 
 
 @dataclasses.dataclass(frozen=True)
-class Question:
+class ParsedQuestion:
     lead: Words  # An opening phrase that the statement keeps: "besides the boats,".
     words: Words
 
@@ -52,7 +52,7 @@ class Question:
         return tag_at(self.words, 0) == Tag.AUXILIARY
 
 
-def read(text: str) -> Question:
+def read(text: str) -> ParsedQuestion:
     sentences = tokens.sentences(" ".join(text.split()))
     text = next((sentence for sentence in sentences if sentence.endswith("?")), sentences[-1])
     for pattern, wording in _REWORDINGS:
@@ -68,7 +68,7 @@ def read(text: str) -> Question:
         words = [*words[1:], words[0]]
     if words and tag(words[0]) not in _OPENERS and not any(tag(w) == Tag.WH for w in words):
         words = invert(words) or _completed(words)
-    return Question(lead, words)
+    return ParsedQuestion(lead, words)
 
 
 def _question_start(words: Words) -> int:

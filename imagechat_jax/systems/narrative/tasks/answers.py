@@ -14,21 +14,22 @@ import numpy as np
 from flax import linen as nn
 
 from imagechat_jax.core import outputs, sharding
-from imagechat_jax.data.examples import Examples, predict
+from imagechat_jax.data.examples import Examples
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import vqa
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
-from imagechat_jax.pretrained import encoders, sentences
+from imagechat_jax.pretrained import encoders, sentences, shapes_only
 from imagechat_jax.systems.narrative import things
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.networks.answerer import Answerer
 from imagechat_jax.systems.narrative.tasks import answer_scores
-from imagechat_jax.systems.narrative.tasks.base import PhotoTask, Split
-from imagechat_jax.systems.narrative.tasks.scoring import infer, shuffled, taken
-from imagechat_jax.systems.narrative.text_checksums import Seen
-from imagechat_jax.training.task import Request, Scores, Step, Variables
+from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
+from imagechat_jax.systems.narrative.tasks.scoring import shuffled
+from imagechat_jax.systems.narrative.text_checksums import TextChecksums
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
 _HUMAN_ANSWERS = 10
 _SMALL_WORDS = frozenset(("a", "an", "the", "this", "these", "that", "is", "are", "does", "do"))
@@ -37,10 +38,10 @@ _TEMPERATURES = np.geomspace(0.5, 4, 31).astype(np.float32)
 _normalise = functools.lru_cache(maxsize=100_000)(vqa.normalise)
 
 
-class Labelled(PhotoTask):
+class AnswerClassifierTask(AnnotationTask):
     """A task that picks among the commonest answers of its training data."""
 
-    def draw_labels(self, answers: Sequence[str]) -> dict[str, Any]:
+    def build_labels(self, answers: Sequence[str]) -> dict[str, Any]:
         """Answers that score as equal share a label, spelled in their commonest way."""
         spellings: dict[str, str] = {}
         for answer, _ in collections.Counter(map(str.lower, answers)).most_common():
@@ -50,9 +51,12 @@ class Labelled(PhotoTask):
             raise UserError("The training questions have no answers. Add their annotations file.")
         return {"labels": [spellings[n] for n, _ in counts.most_common(self.config.model.answers)]}
 
+    def blank_metadata(self) -> dict[str, Any]:
+        return {"labels": [str(n) for n in range(self.config.model.answers)]}
+
     @property
     def labels(self) -> list[str]:
-        return list(self.assets["labels"])
+        return list(self.metadata["labels"])
 
     @functools.cached_property
     def _label_ids(self) -> dict[str, int]:
@@ -63,23 +67,28 @@ class Labelled(PhotoTask):
         return self._label_ids.get(_normalise(answer), -1)
 
 
-class Answers(Labelled):
+class VqaTask(AnswerClassifierTask):
     goal = "accuracy"
 
-    def draw_assets(self, train: Split) -> dict[str, Any]:
-        assets = self.draw_labels(train["answer"])
-        assets |= self.draw_vocabulary(train["text"])
-        # So much is said of people that what was said once or twice is likely a slip.
+    def build_metadata(self, train: Split) -> dict[str, Any]:
+        metadata = self.build_labels(train["answer"])
+        metadata |= self.build_vocabulary(train["text"])
+        # Pairs about people are so many that one needs three uses, not one, to be a precedent.
         gists = collections.Counter(map(_gist, train["text"], train["answer"]))
         usual = (gist for gist, count in gists.items() if count > 2 * ("person" in gist.split()))
-        assets["seen"] = Seen.of(usual).to_json()
+        metadata["seen"] = TextChecksums.of(usual).to_json()
         if (section := self.config.sentences).name:
-            assets["sentences"] = encoders.record_for(section, sentences.open_encoder, None)
-        return assets
+            metadata["sentences"] = encoders.record_for(section, sentences.open_encoder, None)
+        return metadata
+
+    def blank_metadata(self) -> dict[str, Any]:
+        name = self.config.sentences.name
+        encoder = {"sentences": shapes_only.sentence_encoder(name).describe()} if name else {}
+        return super().blank_metadata() | encoder
 
     @functools.cached_property
-    def _seen(self) -> Seen:
-        return Seen.from_json(self.assets["seen"])
+    def _seen(self) -> TextChecksums:
+        return TextChecksums.from_json(self.metadata["seen"])
 
     def has_precedent(self, question: str, answer: str) -> bool:
         """Whether some training photo had this answer to much the same question."""
@@ -114,13 +123,15 @@ class Answers(Labelled):
             "targets": np.zeros((size, _HUMAN_ANSWERS), np.int32),
             "mask": np.ones(size, bool),
         }
-        if described := self.assets.get("sentences"):
+        if described := self.metadata.get("sentences"):
             batch["sentence"] = np.ones((size, described["width"]), np.float32)
         return batch
 
     @functools.cached_property
     def _encoder(self) -> sentences.SentenceEncoder | None:
-        return sentences.reopen(self.assets["sentences"]) if "sentences" in self.assets else None
+        return (
+            sentences.reopen(self.metadata["sentences"]) if "sentences" in self.metadata else None
+        )
 
     @functools.cached_property
     def _label_of_word(self) -> np.ndarray:
@@ -142,12 +153,12 @@ class Answers(Labelled):
         columns = self._question_columns(split["text"], keep=True)
         return split.examples({**columns, "photo": self.pooled(split), "targets": targets})
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         logits, updated = self.apply_in_training(variables, key, batch)
         targets = batch["targets"]
         each = -jnp.take_along_axis(nn.log_softmax(logits), targets % logits.shape[1], axis=1)
         counts = ((targets >= 0) | self.config.model.unlisted) & batch["mask"][:, None]
-        return Step(losses.masked_mean(each, counts), {}, updated)
+        return LossOutput(losses.masked_mean(each, counts), {}, updated)
 
     def _best(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         probabilities = self._probabilities(variables, batch)
@@ -157,14 +168,18 @@ class Answers(Labelled):
         return nn.softmax(self.apply(variables, batch))[:, : len(self.labels)]
 
     def probabilities(
-        self, variables: Variables, questions: Sequence[str], sights: Sequence[Sight]
+        self, variables: Variables, questions: Sequence[str], crops: Sequence[PhotoCrop]
     ) -> np.ndarray:
-        """Returns [N, A] for each question about its sight."""
+        """Returns [N, A] for each question about its crop."""
         distinct = list(dict.fromkeys(questions))
         rows = [distinct.index(question) for question in questions]
         columns = {k: v[rows] for k, v in self._question_columns(distinct, keep=False).items()}
-        return infer(
-            self._probabilities, variables, {**columns, "photo": self.pooled_of(sights)}, 64
+        return predict(
+            self._probabilities,
+            variables,
+            Examples({**columns, "photo": self.pooled_of(crops)}),
+            64,
+            shrink=False,
         )
 
     def _answer(self, variables: Variables, examples: Examples) -> tuple[list[str], np.ndarray]:
@@ -176,7 +191,7 @@ class Answers(Labelled):
         earned = answer_scores.accuracies(answers, _answered(examples.info.records))
         return {"examples": len(examples), "accuracy": 100 * float(earned.mean())}
 
-    def finish(self, variables: Variables, valid: Examples | None) -> Variables:
+    def calibrate(self, variables: Variables, valid: Examples | None) -> Variables:
         """Picks the temperature at which the top probability best foretells the accuracy."""
         if valid is None:
             return variables
@@ -193,19 +208,19 @@ class Answers(Labelled):
         logits = self.apply(variables, batch)[:, None]
         return nn.softmax(logits / _TEMPERATURES[:, None])[..., : len(self.labels)].max(axis=-1)
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        rows = request.sample(len(examples))
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        rows = options.sample(len(examples))
         records = [examples.info.records[row] for row in rows]
-        chosen = taken(examples, rows)
+        chosen = examples.select_rows(rows)
         answers, confidence = self._answer(variables, chosen)
-        if request.predictions and sharding.is_lead():
+        if options.predictions and sharding.is_lead():
             results = [
                 {"question_id": record["question_id"], "answer": answer}
                 for record, answer in zip(records, answers, strict=True)
                 if record["kind"] == records[0]["kind"]
             ]
             outputs.write_file(
-                Path(request.predictions), "predictions", json.dumps(results).encode()
+                Path(options.predictions), "predictions", json.dumps(results).encode()
             )
         if not any(record["answers"] for record in records):
             return {"examples": len(rows), "note": "These questions come without answers to score."}
@@ -219,7 +234,10 @@ class Answers(Labelled):
 
 
 def _gist(question: str, answer: str) -> str:
-    """Takes "the boys" for "a woman", so that what is said of one person may be said of any."""
+    """Returns a pair without its small words, and with one name for each kind of thing.
+
+    "The boys" and "a woman" both become "person", so a precedent holds for any person.
+    """
     words = re.findall(r"\w+", f"{question} {answer}".lower())
     return " ".join(things.usual_name(word) for word in words if word not in _SMALL_WORDS)
 

@@ -12,22 +12,23 @@ from typing import Any, Self
 import numpy as np
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import storage
+from imagechat_jax.core import checks, storage
 from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.annotations.sources import FORMATS
 from imagechat_jax.data.examples import Column, Examples, Lookup
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
-from imagechat_jax.pretrained import backbones, encoders
+from imagechat_jax.pretrained import backbones, encoders, shapes_only
 from imagechat_jax.pretrained.extraction import extract
 from imagechat_jax.pretrained.photo_encoders import Backbone
-from imagechat_jax.systems.narrative import caption_questions
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative import caption_questions, presets
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.networks.encoders import PhotoSettings, TextSizes
 from imagechat_jax.text.vocabulary import Tokenizer, Vocabulary
 from imagechat_jax.training import inheritance
-from imagechat_jax.training.task import Task, Trained, Variables
+from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.task import EvalOptions, Scores, Task, TrainedPart, Variables
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,14 +77,16 @@ class Split:
         )
 
 
-class PhotoTask(Task):
+class AnnotationTask(Task):
     """A task on the records of the kinds that `config.reads` lists."""
 
+    kind = "narrative"
+    eval_options = ("limit", "predictions", "parts", "narration", "narratives")
     can_mask_photos = True
     added_fields = encoders.ADDED_FIELDS
 
     @classmethod
-    def prepare(cls, config: ConfigDict, parent: Trained | None) -> Self:
+    def prepare(cls, config: ConfigDict, parent: TrainedPart | None = None) -> Self:
         train = cls.load(config, "train", config.data)
         if train is None:
             wanted = " or ".join(FORMATS[kind].example for kind in config.reads)
@@ -97,13 +100,46 @@ class PhotoTask(Task):
             return encoders.record_for(config.backbone, load, inherited)
 
         if parent:  # Its weights belong with its words, labels and axes.
-            theirs, size = parent.task.assets["backbones"][0], config.image_sizes[0]
+            theirs, size = parent.task.metadata["backbones"][0], config.image_sizes[0]
             ours = record(size, theirs if size == parent.task.config.image_sizes[0] else None)
             inheritance.check_encoder("backbone", theirs, ours)
-            return cls(config, {**parent.task.assets, "data": train.key})
+            return cls(config, {**parent.task.metadata, "data": train.key})
         described = list(map(record, config.image_sizes))
-        assets = {"backbones": described, "data": train.key}
-        return cls(config, assets | cls(config, assets).draw_assets(train))
+        metadata = {"backbones": described, "data": train.key}
+        return cls(config, metadata | cls(config, metadata).build_metadata(train))
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> None:
+        checks.check_fields(config, like=presets.paper())
+
+    @classmethod
+    def serve(
+        cls, model: ModelFolder, baseline: str = "", narration: Mapping[str, Any] | None = None
+    ) -> Any:
+        from imagechat_jax.systems.narrative.model import serve  # It imports all the tasks.
+
+        return serve(model, baseline, narration or {})
+
+    @classmethod
+    def evaluate_model(
+        cls, model: ModelFolder, split: str, data: ConfigDict, options: EvalOptions
+    ) -> Scores:
+        from imagechat_jax.systems.narrative.evaluation import evaluate
+
+        return evaluate(model, split, data, options)
+
+    @classmethod
+    def for_compiling(cls, config: ConfigDict, words: int) -> Self:
+        blanks = (shapes_only.backbone(config.backbone.name, n) for n in config.image_sizes)
+        metadata = {
+            "vocabulary": Vocabulary.of_size(words).to_json(),
+            "backbones": [blank.describe() for blank in blanks],
+        }
+        return cls(config, metadata | cls(config, metadata).blank_metadata())
+
+    def blank_metadata(self) -> dict[str, Any]:
+        """Returns what `build_metadata` would beside a vocabulary, at its largest."""
+        return {}
 
     @classmethod
     def load(cls, config: ConfigDict, split: str, data: ConfigDict) -> Split | None:
@@ -126,8 +162,8 @@ class PhotoTask(Task):
         return records
 
     @abc.abstractmethod
-    def draw_assets(self, train: Split) -> dict[str, Any]:
-        """Returns the assets that come from the training data. The backbones are there already."""
+    def build_metadata(self, train: Split) -> dict[str, Any]:
+        """Returns the metadata that comes from the training data, beside the backbones."""
 
     @abc.abstractmethod
     def examples_of(self, split: Split) -> Examples: ...
@@ -139,7 +175,7 @@ class PhotoTask(Task):
     @functools.cached_property
     def backbones(self) -> list[Backbone]:
         """One for each of `config.image_sizes`."""
-        return [backbones.reopen(described) for described in self.assets["backbones"]]
+        return [backbones.reopen(described) for described in self.metadata["backbones"]]
 
     @property
     def map_names(self) -> list[str]:
@@ -147,7 +183,7 @@ class PhotoTask(Task):
         return sorted({v for name, v in self.config.model.items() if name.endswith("map")})
 
     def shape_of(self, output: str, scale: int = 0) -> tuple[int, ...]:
-        shapes = self.assets["backbones"][scale]["shapes"]
+        shapes = self.metadata["backbones"][scale]["shapes"]
         if output not in shapes:
             raise UserError(f"The backbone has no {output!r} map. Use {', '.join(shapes)}.")
         return tuple(shapes[output])
@@ -155,8 +191,8 @@ class PhotoTask(Task):
     def pooled(self, split: Split) -> Lookup:
         return Lookup(extract(self.backbones[0], split.paths).arrays["pooled"], split.index)
 
-    def pooled_of(self, sights: Iterable[Sight]) -> np.ndarray:
-        return np.stack([sight.features(self.backbones[0], "pooled") for sight in sights])
+    def pooled_of(self, crops: Iterable[PhotoCrop]) -> np.ndarray:
+        return np.stack([crop.features(self.backbones[0], "pooled") for crop in crops])
 
     def photo_settings(self) -> PhotoSettings:
         return PhotoSettings(**self.config.model.photo)
@@ -164,14 +200,14 @@ class PhotoTask(Task):
     def text_sizes(self) -> TextSizes:
         return TextSizes(**self.config.model.text)
 
-    def draw_vocabulary(self, texts: Iterable[str], always: Iterable[str] = ()) -> dict[str, Any]:
+    def build_vocabulary(self, texts: Iterable[str], always: Iterable[str] = ()) -> dict[str, Any]:
         least = self.config.text.min_count
         words = Vocabulary.build(Tokenizer(), map(_unended, texts), least, always)
         return {"vocabulary": words.to_json()}
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_json(self.assets["vocabulary"])
+        return Vocabulary.from_json(self.metadata["vocabulary"])
 
     def tokens(self, texts: Iterable[str]) -> np.ndarray:
         return self.vocabulary.encode(list(map(_unended, texts)), self.config.text.max_tokens)

@@ -3,51 +3,55 @@
 import collections
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+from jax.sharding import Mesh
 
 from imagechat_jax import decoding
-from imagechat_jax.data.examples import Examples, predict
+from imagechat_jax.data.examples import Examples
 from imagechat_jax.metrics import captions
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
-from imagechat_jax.systems.narrative.crops import Sight
-from imagechat_jax.systems.narrative.networks.describer import Describer
-from imagechat_jax.systems.narrative.tasks.base import PhotoTask, Split
-from imagechat_jax.systems.narrative.tasks.scoring import infer, shuffled, taken
-from imagechat_jax.systems.narrative.text_checksums import Seen
+from imagechat_jax.systems.narrative.crops import PhotoCrop
+from imagechat_jax.systems.narrative.networks.describer import ShowAndTell
+from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
+from imagechat_jax.systems.narrative.tasks.scoring import shuffled
+from imagechat_jax.systems.narrative.text_checksums import TextChecksums
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
-from imagechat_jax.training.task import Request, Scores, Step, Variables
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
-_TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
+_TOKENS = decoding.SpecialTokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
 
 
-class Describing(PhotoTask):
+class CaptionTask(AnnotationTask):
     goal = "ppl"
     higher_is_better = False
 
-    def draw_assets(self, train: Split) -> dict[str, Any]:
-        assets = self.draw_vocabulary(train["text"])
+    def build_metadata(self, train: Split) -> dict[str, Any]:
+        metadata = self.build_vocabulary(train["text"])
         if self.config.text.seen_only:
-            assets["seen"] = Seen.of(train["text"]).to_json()
-        return assets
+            metadata["seen"] = TextChecksums.of(train["text"]).to_json()
+        return metadata
 
     @functools.cached_property
-    def _seen(self) -> Seen:
-        return Seen.from_json(self.assets["seen"])
+    def _seen(self) -> TextChecksums:
+        return TextChecksums.from_json(self.metadata["seen"])
 
     def _is_sound(self, text: str) -> bool:
         """A small LSTM's wider beams are mostly broken English. What a person wrote is not."""
-        return "seen" not in self.assets or text in self._seen
+        return "seen" not in self.metadata or text in self._seen
 
     def build_module(self) -> nn.Module:
         model, words = self.config.model, len(self.vocabulary)
-        return Describer(words, model.width, model.dropout, self.photo_settings(), model.shortcuts)
+        return ShowAndTell(
+            words, model.width, model.dropout, self.photo_settings(), model.shortcuts
+        )
 
     def blank_batch(self, size: int) -> dict[str, np.ndarray]:
         ids, mask = self.blank_tokens(size), np.ones(size, bool)
@@ -68,11 +72,11 @@ class Describing(PhotoTask):
         targets[(targets == PAD) & (inputs != PAD)] = END
         return split.examples({"photo": self.pooled(split), "inputs": inputs, "targets": targets})
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         logits, updated = self.apply_in_training(variables, key, batch)
         counts = (batch["targets"] != PAD) & batch["mask"][:, None]
         loss = losses.masked_mean(losses.token_losses(logits, batch["targets"]), counts)
-        return Step(loss, {}, updated)
+        return LossOutput(loss, {}, updated)
 
     def _surprise(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         each = losses.token_losses(self.apply(variables, batch), batch["targets"])
@@ -95,6 +99,11 @@ class Describing(PhotoTask):
         cache = self.apply(variables, batch, method="start")
         return decoding.decode(step, cache, len(batch["mask"]), options, _TOKENS)
 
+    def search_program(self, mesh: Mesh) -> tuple[Callable[..., Any], Any]:
+        beams = self.config.narration.search_beams
+        batch = self.typical_batch(max(1, decoding.BEAMS_AT_ONCE // beams), mesh)
+        return functools.partial(self._decode, beams=beams), batch
+
     def _texts(self, found: decoding.Hypotheses) -> list[list[tuple[str, float]]]:
         ending = self.config.text.ending
         return [
@@ -107,18 +116,24 @@ class Describing(PhotoTask):
         ]
 
     def write(
-        self, variables: Variables, sights: Sequence[Sight], openings: Sequence[str], beams: int = 1
+        self,
+        variables: Variables,
+        crops: Sequence[PhotoCrop],
+        openings: Sequence[str],
+        beams: int = 1,
     ) -> list[list[tuple[str, float]]]:
-        """Returns each sight's likeliest texts that start with its opening, which may be empty.
+        """Returns each crop's likeliest texts that start with its opening, which may be empty.
 
         Each comes with its log-probability. One beam is greedy decoding.
         """
-        columns = {"photo": self.pooled_of(sights), "opening": self.tokens(openings)}
-        written = self._texts(infer(self._decode, variables, columns, 8, beams))
+        columns = {"photo": self.pooled_of(crops), "opening": self.tokens(openings)}
+        written = self._texts(
+            predict(self._decode, variables, Examples(columns), 8, (beams,), shrink=False)
+        )
         return [[pair for pair in texts if self._is_sound(pair[0])] for texts in written]
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        split, rows = examples.info, request.sample(len(examples))
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        split, rows = examples.info, options.sample(len(examples))
         references = collections.defaultdict(list)
         for record in split.records:
             references[record["photo"]].append(record["text"])
@@ -126,12 +141,16 @@ class Describing(PhotoTask):
         wanted = [references[split.records[row]["photo"]] for row in rows[firsts]]
 
         def scores(examples: Examples) -> Scores:
-            found = predict(self._decode, variables, taken(examples, rows[firsts]), static=(1,))
+            found = predict(
+                self._decode, variables, examples.select_rows(rows[firsts]), static=(1,)
+            )
             texts = [options[0][0] if options else "" for options in self._texts(found)]
             overlap = captions.summary(texts, wanted) if len(texts) > 1 else {}
             distinct = 100 * len(set(texts)) / len(texts)
             return (
-                self.validate(variables, taken(examples, rows)) | {"distinct": distinct} | overlap
+                self.validate(variables, examples.select_rows(rows))
+                | {"distinct": distinct}
+                | overlap
             )
 
         mixed = Examples({**examples.columns, "photo": shuffled(examples.columns["photo"])})

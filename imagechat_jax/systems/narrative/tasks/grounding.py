@@ -13,27 +13,28 @@ from flax import linen as nn
 from ml_collections import ConfigDict
 
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.data.examples import Column, Examples, predict
+from imagechat_jax.data.examples import Column, Examples
 from imagechat_jax.data.records import Record
 from imagechat_jax.metrics import boxes
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative import things
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.networks.attention import StackedAttention
 from imagechat_jax.systems.narrative.statements import replace_wh
-from imagechat_jax.systems.narrative.tasks.answers import Labelled
+from imagechat_jax.systems.narrative.tasks.answers import AnswerClassifierTask
 from imagechat_jax.systems.narrative.tasks.base import Split
 from imagechat_jax.systems.narrative.tasks.maps import FeatureMap
 from imagechat_jax.systems.narrative.tasks.regions import SMALLEST_OBJECT
-from imagechat_jax.systems.narrative.tasks.scoring import infer, mean_score, shuffled, taken
-from imagechat_jax.training.task import Request, Scores, Step, Variables
+from imagechat_jax.systems.narrative.tasks.scoring import mean_score, shuffled
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
 _PLAIN_QUESTION = "What is in the picture?"
 _PHRASES_EACH = 2
 
 
-class Attention(Labelled):
+class Grounding(AnswerClassifierTask):
     """It learns from answering questions and, if `box_weight` is set, from objects' boxes.
 
     Held-out splits are phrases with the boxes of the objects that they name.
@@ -57,9 +58,12 @@ class Attention(Labelled):
     def map(self) -> FeatureMap:
         return FeatureMap(self, 0, self.config.model.map, self.config.model.cells)
 
-    def draw_assets(self, train: Split) -> dict[str, Any]:
-        labels = self.draw_labels([r["answer"] for r in train.records if not r["boxes"]])
-        return labels | self.draw_vocabulary(train["text"]) | self.map.draw_assets(train)
+    def build_metadata(self, train: Split) -> dict[str, Any]:
+        labels = self.build_labels([r["answer"] for r in train.records if not r["boxes"]])
+        return labels | self.build_vocabulary(train["text"]) | self.map.build_metadata(train)
+
+    def blank_metadata(self) -> dict[str, Any]:
+        return super().blank_metadata() | self.map.blank_metadata()
 
     def build_module(self) -> nn.Module:
         model = self.config.model
@@ -96,7 +100,7 @@ class Attention(Labelled):
         columns = {"question": self.tokens(split["text"]), "answer": answer, "target": target}
         return split.examples({"map": self.map.column(split), **columns})
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         (logits, log_weights), updated = self.apply_in_training(variables, key, batch)
         answer, target, mask = batch["answer"], batch["target"], batch["mask"]
         each = losses.token_losses(logits, jnp.maximum(answer, 0))
@@ -105,15 +109,15 @@ class Attention(Labelled):
             "box_loss": losses.masked_mean(-(target * log_weights).sum(1), mask & target.any(1)),
         }
         loss = parts["answer_loss"] + self.config.model.box_weight * parts["box_loss"]
-        return Step(loss, parts, updated)
+        return LossOutput(loss, parts, updated)
 
     def _heat(self, variables: Variables, batch: Batch) -> jax.Array:
         return jnp.exp(self.apply(variables, batch)[1]).reshape(batch["map"].shape[:3])
 
-    def locate(self, variables: Variables, sight: Sight, phrase: str) -> np.ndarray:
+    def locate(self, variables: Variables, crop: PhotoCrop, phrase: str) -> np.ndarray:
         """Returns the box in which the second hop reacts to the phrase."""
-        columns = {"map": self.map.of(sight), "question": self.tokens([phrase])}
-        (heat,) = infer(self._heat, variables, columns, 1)
+        columns = {"map": self.map.of(crop), "question": self.tokens([phrase])}
+        (heat,) = predict(self._heat, variables, Examples(columns), 1)
         return boxes.around_peak(heat, self.config.model.reacts_from)
 
     def _boxes(self, variables: Variables, examples: Examples) -> list[np.ndarray]:
@@ -123,10 +127,10 @@ class Attention(Labelled):
     def validate(self, variables: Variables, examples: Examples) -> Scores:
         return _overlap(self._boxes(variables, examples), examples.info.records)
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        rows = request.sample(len(examples))
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        rows = options.sample(len(examples))
         records = [examples.info.records[row] for row in rows]
-        columns = taken(examples, rows).columns
+        columns = examples.select_rows(rows).columns
         found = self._boxes(variables, Examples(columns))
         changes: dict[str, dict[str, Column]] = {
             "shuffled photos": {"map": shuffled(columns["map"])},

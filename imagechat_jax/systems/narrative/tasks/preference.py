@@ -16,18 +16,19 @@ from ml_collections import ConfigDict
 
 from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.data.examples import Examples, Lookup, predict
+from imagechat_jax.data.examples import Examples, Lookup
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative import simulated_users, things
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.networks.preference import ChoiceModel
-from imagechat_jax.systems.narrative.tasks.answers import Labelled
+from imagechat_jax.systems.narrative.tasks.answers import AnswerClassifierTask
 from imagechat_jax.systems.narrative.tasks.base import Split
-from imagechat_jax.systems.narrative.tasks.scoring import infer, mean_score, taken
-from imagechat_jax.training.task import Request, Scores, Step, Variables
+from imagechat_jax.systems.narrative.tasks.scoring import mean_score
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
 CHOICES_EACH = simulated_users.QUESTIONS_EACH  # A user with more takes several rows.
 
@@ -45,7 +46,7 @@ class _Users:
     data: ConfigDict
 
 
-class Preference(Labelled):
+class Preference(AnswerClassifierTask):
     goal = "accuracy"
 
     @classmethod
@@ -62,11 +63,11 @@ class Preference(Labelled):
             _log.warning("%d users of %s made one choice, so no pair. Not used.", alone, split)
         return [record for record in records if counts[record["user"]] > 1]
 
-    def draw_assets(self, train: Split) -> dict[str, Any]:
+    def build_metadata(self, train: Split) -> dict[str, Any]:
         if train.records[0]["kind"] == "simulated":
             _log.warning("The data holds no choices of real users, so they are simulated.")
         answers = [things.usual_name(answer) for answer in train["answer"]]
-        return self.draw_labels(answers) | self.draw_vocabulary(train["text"])
+        return self.build_labels(answers) | self.build_vocabulary(train["text"])
 
     def label_id(self, answer: str) -> int:
         """Free text, such as "my old dog", counts as the first known thing that it names."""
@@ -134,7 +135,7 @@ class Preference(Labelled):
         allowed = offered | ~offered.any(axis=-1, keepdims=True)
         return jnp.where(allowed[:, None], logits, losses.MASKED)
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         """The prediction without a choice vector is trained too, so that it is a fair baseline."""
         (anyone, shifts), updated = self.apply_in_training(variables, key, batch)
         logits = anyone[:, None] + jnp.pad(shifts, ((0, 0), (1, 0), (0, 0), (0, 0)))
@@ -142,7 +143,9 @@ class Preference(Labelled):
         each = losses.token_losses(self._masked(logits, batch), targets)
         counts = (batch["answer"] >= 0)[:, None] & batch["mask"][:, None, None]
         paired = losses.masked_mean(each[:, 1:], counts & batch["pairs"])
-        return Step(paired + losses.masked_mean(each[:, :1], counts), {"paired": paired}, updated)
+        return LossOutput(
+            paired + losses.masked_mean(each[:, :1], counts), {"paired": paired}, updated
+        )
 
     def _hits(self, variables: Variables, batch: Batch) -> dict[str, jax.Array]:
         """Whether each target [B, S, K] is foretold from one choice, none, or all the others."""
@@ -160,9 +163,9 @@ class Preference(Labelled):
         hits = predict(self._hits, variables, examples, 64)["one"]
         return _accuracy(hits, _pairs(examples.info.rows))
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        users, chosen = examples.info, request.sample(len(examples))
-        rows, columns = users.rows[chosen], dict(taken(examples, chosen).columns)
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        users, chosen = examples.info, options.sample(len(examples))
+        rows, columns = users.rows[chosen], dict(examples.select_rows(chosen).columns)
         pairs, hits = _pairs(rows), predict(self._hits, variables, Examples(columns), 64)
         mismatched = predict(self._hits, variables, Examples(_mismatched(columns)), 64)["one"]
         gain = hits["one"].astype(int) - hits["none"]
@@ -192,7 +195,7 @@ class Preference(Labelled):
             split = self.load(self.config, "train", data)
         except UserError:  # The training photos need not be at hand.
             return {}
-        if split is None or split.key != self.assets["data"]:
+        if split is None or split.key != self.metadata["data"]:
             return {}
         train = self.examples("train", data)
         assert train is not None
@@ -203,11 +206,11 @@ class Preference(Labelled):
     def _shifts(self, variables: Variables, batch: Batch) -> jax.Array:
         return self.apply(variables, batch)[1].sum(axis=1)[:, 0]
 
-    def leanings(
+    def logit_shifts(
         self,
         variables: Variables,
         made: Sequence[tuple[np.ndarray, str, str]],
-        sight: Sight,
+        crop: PhotoCrop,
         questions: Sequence[str],
     ) -> np.ndarray:
         """Returns [Q, A]: what the last ten choices add to the logit of each answer.
@@ -221,11 +224,11 @@ class Preference(Labelled):
             "source_photo": np.stack(photos)[slots],
             "source_question": self.tokens(asked)[slots],
             "source_answer": np.array(ids[:CHOICES_EACH], np.int32),
-            "photo": self.pooled_of([sight]),
+            "photo": self.pooled_of([crop]),
         }
         columns = {name: np.repeat(x[None], len(questions), axis=0) for name, x in shared.items()}
         columns["question"] = self.tokens(questions)[:, None]
-        return np.asarray(infer(self._shifts, variables, columns, 8))
+        return np.asarray(predict(self._shifts, variables, Examples(columns), 8, shrink=False))
 
 
 def _unseen(folder: AnnotatedFolder, split: str) -> list[Record]:
@@ -277,7 +280,7 @@ def _mismatched(columns: dict[str, Any]) -> dict[str, Any]:
     """Gives each user the earlier choices of a random other."""
     sources = Examples({f"source_{name}": columns[name] for name in _SOURCES})
     order = np.random.RandomState(0).permutation(len(sources))
-    return columns | dict(taken(sources, np.roll(order, 1)[np.argsort(order)]).columns)
+    return columns | dict(sources.select_rows(np.roll(order, 1)[np.argsort(order)]).columns)
 
 
 def _accuracy(hits: np.ndarray, pairs: np.ndarray) -> Scores:

@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from imagechat_jax.data.examples import Examples, predict
+from imagechat_jax.data.examples import Examples
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import boxes
 from imagechat_jax.nn.layers import Batch
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.networks.windows import Cascade, Lattice
-from imagechat_jax.systems.narrative.tasks.base import PhotoTask, Split
+from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
 from imagechat_jax.systems.narrative.tasks.maps import FeatureMap
-from imagechat_jax.systems.narrative.tasks.scoring import infer, mean_score, taken
-from imagechat_jax.training.task import Request, Scores, Step, Variables
+from imagechat_jax.systems.narrative.tasks.scoring import mean_score
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
 SMALLEST_OBJECT = 0.02  # The share of its photo that an object must cover to count.
 
@@ -27,7 +28,7 @@ _MOST_OBJECTS = 16  # A photo's largest, in training.
 _BASELINE_OBJECTS = 4000
 
 
-class Regions(PhotoTask):
+class Regions(AnnotationTask):
     goal = "recall@5"
     can_mask_photos = False
 
@@ -52,13 +53,16 @@ class Regions(PhotoTask):
     def windows(self) -> np.ndarray:
         return np.concatenate([lattice.boxes for lattice in self.lattices])
 
-    def draw_assets(self, train: Split) -> dict[str, Any]:
+    def build_metadata(self, train: Split) -> dict[str, Any]:
         objects = np.concatenate(_objects(train))[:_BASELINE_OBJECTS]
         candidates = Lattice(10, tuple(range(1, 11))).boxes
-        assets = {"fixed_boxes": boxes.greedy_cover(candidates, objects, _SCORED_BOXES).tolist()}
+        metadata = {"fixed_boxes": boxes.greedy_cover(candidates, objects, _SCORED_BOXES).tolist()}
         for feature_map in self.maps.values():
-            assets |= feature_map.draw_assets(train)
-        return assets
+            metadata |= feature_map.build_metadata(train)
+        return metadata
+
+    def blank_metadata(self) -> dict[str, Any]:
+        return {k: v for each in self.maps.values() for k, v in each.blank_metadata().items()}
 
     def build_module(self) -> nn.Module:
         model = self.config.model
@@ -78,7 +82,7 @@ class Regions(PhotoTask):
         columns = {name: feature_map.column(split) for name, feature_map in self.maps.items()}
         return split.examples({**columns, "objects": padded})
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         """The squared hinge over all windows. Each object weighs the same, whatever its size."""
         margins, updated = self.apply_in_training(variables, key, batch)
         model = self.config.model
@@ -94,7 +98,7 @@ class Regions(PhotoTask):
             return total / jnp.maximum(weights.sum(), 1)
 
         loss = hinge(margins, positive) + model.negative_weight * hinge(-margins, negative)
-        return Step(loss, {}, updated)
+        return LossOutput(loss, {}, updated)
 
     def _cascade(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         """The coarse stage's best windows, with the product of both stages' scores."""
@@ -108,26 +112,26 @@ class Regions(PhotoTask):
         ranked = np.append(np.inf, scores)
         return candidates[boxes.suppress(candidates, ranked, self.config.model.overlap, count + 1)]
 
-    def propose(self, variables: Variables, sight: Sight, count: int) -> list[Sight]:
-        """Returns the sight itself, then its best regions."""
-        columns = {name: feature_map.of(sight) for name, feature_map in self.maps.items()}
-        (rows,), (scores,) = infer(self._cascade, variables, columns, 1)
-        return [sight.part(box) for box in self._best(rows, scores, count)]
+    def propose(self, variables: Variables, crop: PhotoCrop, count: int) -> list[PhotoCrop]:
+        """Returns the crop itself, then its best regions."""
+        columns = {name: feature_map.of(crop) for name, feature_map in self.maps.items()}
+        (rows,), (scores,) = predict(self._cascade, variables, Examples(columns), 1)
+        return [crop.part(box) for box in self._best(rows, scores, count)]
 
     def validate(self, variables: Variables, examples: Examples) -> Scores:
-        return self.evaluate(variables, examples, Request())
+        return self.evaluate(variables, examples, EvalOptions())
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        rows = request.sample(len(examples))
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        rows = options.sample(len(examples))
         every = _objects(examples.info)
         objects = [every[row] for row in rows]
         if not any(map(len, objects)):
             raise UserError("No box covers 2% of its photo, so regions cannot be scored. Add some.")
-        outputs = predict(self._cascade, variables, taken(examples, rows), 32)
+        outputs = predict(self._cascade, variables, examples.select_rows(rows), 32)
         found = [
             self._best(kept, scores, _SCORED_BOXES) for kept, scores in zip(*outputs, strict=True)
         ]
-        fixed = [np.array(self.assets["fixed_boxes"])] * len(rows)
+        fixed = [np.array(self.metadata["fixed_boxes"])] * len(rows)
         return {
             "examples": sum(map(len, objects)),
             **_recall("recall@5", [best[:_SCORED_BOXES] for best in found], objects),

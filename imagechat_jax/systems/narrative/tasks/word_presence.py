@@ -11,23 +11,23 @@ from flax import linen as nn
 from ml_collections import ConfigDict
 
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.data.examples import Examples, predict
+from imagechat_jax.data.examples import Examples
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import boxes
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative import things
-from imagechat_jax.systems.narrative.crops import Sight
+from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.networks.mentions import MentionScorer
-from imagechat_jax.systems.narrative.tasks.base import PhotoTask, Split
+from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
 from imagechat_jax.systems.narrative.tasks.regions import SMALLEST_OBJECT
-from imagechat_jax.systems.narrative.tasks.scoring import infer, taken
 from imagechat_jax.systems.narrative.topics import topic_words
-from imagechat_jax.training.task import Request, Scores, Step, Variables
+from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
 
-class Mentions(PhotoTask):
+class WordPresence(AnnotationTask):
     """A photo's words are those of its captions and the names of its larger boxes."""
 
     goal = "average_precision"
@@ -46,16 +46,19 @@ class Mentions(PhotoTask):
                 said[record["photo"]].update(set(topic_words(" . ".join(names))) - {"person"})
         return [{"photo": photo, "words": sorted(words)} for photo, words in said.items()]
 
-    def draw_assets(self, train: Split) -> dict[str, Any]:
+    def build_metadata(self, train: Split) -> dict[str, Any]:
         counts = collections.Counter(word for words in train["words"] for word in words)
         if not (kept := counts.most_common(self.config.model.words)):
             raise UserError("The captions hold no words to learn. Check the captions file.")
         return {"shares": {word: count / (len(train.records) + 1) for word, count in kept}}
 
+    def blank_metadata(self) -> dict[str, Any]:
+        return {"shares": {str(n): 0.5 for n in range(self.config.model.words)}}
+
     @property
     def shares(self) -> dict[str, float]:
         """The words, each with the share of training photos that it was used of."""
-        return dict(self.assets["shares"])
+        return dict(self.metadata["shares"])
 
     def build_module(self) -> nn.Module:
         model = self.config.model
@@ -78,26 +81,28 @@ class Mentions(PhotoTask):
         said = np.array([[word in words for word in known] for words in map(set, split["words"])])
         return split.examples({"photo": self.pooled(split), "said": said})
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> Step:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         logits, updated = self.apply_in_training(variables, key, batch)
         each = optax.sigmoid_binary_cross_entropy(logits, batch["said"]).sum(axis=1)
-        return Step(losses.masked_mean(each, batch["mask"]), {}, updated)
+        return LossOutput(losses.masked_mean(each, batch["mask"]), {}, updated)
 
     def _probabilities(self, variables: Variables, batch: Batch) -> jax.Array:
         return nn.sigmoid(self.apply(variables, batch))
 
-    def support(self, variables: Variables, sight: Sight) -> dict[str, float]:
+    def support(self, variables: Variables, crop: PhotoCrop) -> dict[str, float]:
         """Returns, for each known word, the probability that people would use it."""
-        (found,) = infer(self._probabilities, variables, {"photo": self.pooled_of([sight])}, 1)
+        (found,) = predict(
+            self._probabilities, variables, Examples({"photo": self.pooled_of([crop])}), 1
+        )
         return dict(zip(self.shares, found.tolist(), strict=True))
 
     def validate(self, variables: Variables, examples: Examples) -> Scores:
-        return self.evaluate(variables, examples, Request())
+        return self.evaluate(variables, examples, EvalOptions())
 
-    def evaluate(self, variables: Variables, examples: Examples, request: Request) -> Scores:
-        rows = request.sample(len(examples))
+    def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
+        rows = options.sample(len(examples))
         said = examples.columns["said"][rows]
-        found = predict(self._probabilities, variables, taken(examples, rows))
+        found = predict(self._probabilities, variables, examples.select_rows(rows))
         usual = np.broadcast_to(list(self.shares.values()), said.shape)
         return {
             "examples": len(rows),

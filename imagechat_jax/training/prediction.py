@@ -1,0 +1,54 @@
+"""Running a function over many examples, on every device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from imagechat_jax.core import progress, sharding
+from imagechat_jax.data.examples import Examples
+
+
+def predict(
+    function: Callable[..., Any],
+    variables: Any,
+    examples: Examples,
+    batch_size: int = 256,
+    static: tuple[Any, ...] = (),
+    description: str = "Running the model",
+    *,
+    shrink: bool = True,
+) -> Any:
+    """Returns `function(variables, batch, *static)` for all examples, as a tree of arrays.
+
+    Example:
+      logits = imagechat_jax.predict(task.apply, variables, examples)
+
+    `function` is compiled once for each batch shape and value of `static`, so pass the same
+    one each time, such as a method. Fewer examples than `batch_size` make a smaller batch,
+    unless `shrink` is off.
+    """
+    mesh = sharding.make_mesh()
+    compiled, variables = _jit(function, len(static), mesh), sharding.on_all_devices(variables)
+    size = min(batch_size, 1 << (len(examples) - 1).bit_length()) if shrink else batch_size
+    # A fixed shuffle makes every batch about as long as packing expects.
+    order = np.random.RandomState(0).permutation(len(examples))
+    outputs = []
+    for start in progress.bar(description, range(0, len(order), size), delay=5, leave=False):
+        rows = order[start : start + size]
+        batch = sharding.from_host_rows(examples.host_batch(rows, size, mesh), mesh)
+        # Accelerators multiply in 16 bits by default, which would make ties and move scores.
+        with jax.default_matmul_precision("highest"):
+            outputs.append(jax.device_get(compiled(variables, batch, *static)))
+    # Only the last batch is short, so the real rows come first once whole batches are trimmed.
+    back = np.argsort(order)
+    return jax.tree.map(lambda *parts: np.concatenate([p[:size] for p in parts])[back], *outputs)
+
+
+@functools.lru_cache(maxsize=32)
+def _jit(function: Callable[..., Any], static_count: int, mesh: Mesh) -> Callable[..., Any]:
+    static = tuple(range(2, 2 + static_count))
+    return jax.jit(function, static_argnums=static, out_shardings=sharding.replicated(mesh))
