@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import logging
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 # as the network's input, and which of its rows could be read.
 Read = Callable[[Sequence[Any], slice], tuple[np.ndarray, np.ndarray]]
 
-_CHUNK = 256  # An interruption loses at most about this many inputs' work.
+_CHUNK, _CHUNK_SECONDS = 256, 60  # An interruption loses at most about so much work.
 
 
 def cached(
@@ -53,7 +54,7 @@ def cached(
         todo = [todo[n] for n in np.argsort(lengths([items[key] for key in todo]), kind="stable")]
     keys: list[str] = []
     rows: list[dict[str, np.ndarray]] = []
-    done = 0
+    done, saved = 0, time.monotonic()
     with progress.bar(f"Features from {encoder.name}", total=len(todo), unit=unit) as bar:
         batches = computed(encoder, [items[key] for key in todo], read, outputs, narrowed=True)
         for features, ok in batches:
@@ -61,10 +62,11 @@ def cached(
             rows.append({name: features[name][ok].astype(dtype(name)) for name in outputs})
             done += len(ok)
             bar.update(len(ok))
-            if keys and (len(keys) >= _CHUNK or done == len(todo)):
+            is_due = len(keys) >= _CHUNK or time.monotonic() - saved > _CHUNK_SECONDS
+            if keys and (is_due or done == len(todo)):
                 for name, store in stores.items():
                     store.add(keys, np.concatenate([row[name] for row in rows]))
-                keys, rows = [], []
+                keys, rows, saved = [], [], time.monotonic()
     return stores
 
 
