@@ -16,7 +16,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from imagechat_jax.pretrained.smolvlm_inputs import ChatTokenizer, Encoded, EncodedPhoto, Message
+from imagechat_jax.text import styles
 
+_STYLES = styles.Styles(styles.STANDARD)
 _OPEN, _OPEN_WITHOUT_PHOTO = "Make a short remark about this photo.", "Make a short remark."
 
 
@@ -26,7 +28,7 @@ def reply(photo: EncodedPhoto | None, style: str, history: Sequence[str]) -> lis
     if len(turns) % 2 == 0:  # The model spoke first, or is about to.
         turns.insert(0, _OPEN if photo else _OPEN_WITHOUT_PHOTO)
     if style:
-        turns[-1] += f"\nReply in this style: {style.rstrip('.')}."
+        turns[-1] += f"\nReply in this style: {_spell_style(style)}."
     later = [Message("user" if n % 2 else "assistant", text) for n, text in enumerate(turns[1:])]
     return [_about(photo, turns[0]), *later]
 
@@ -54,3 +56,9 @@ def example(tokenizer: ChatTokenizer, messages: Sequence[Message], text: str) ->
 
 def _about(photo: EncodedPhoto | None, text: str) -> Message:
     return Message("user", [photo, text] if photo else text)
+
+
+def _spell_style(style: str) -> str:
+    """Gives "aloof" and "Aloof (Detached, Distant)" one spelling, and leaves other words alone."""
+    number = _STYLES.find(style)
+    return style.rstrip(".") if number is None else styles.short_name(styles.STANDARD[number])
