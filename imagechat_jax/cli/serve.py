@@ -5,7 +5,6 @@ Serves a page for talking with photos, and an HTTP API, until Ctrl-C.
 
 import contextlib
 import importlib.util
-import ipaddress
 import logging
 import threading
 from collections.abc import Sequence
@@ -40,7 +39,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     from imagechat_jax.web import server, service
 
     with network.listen(common.required(values, "host"), values.port) as listener:
-        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        if not network.host_names(listener):
             _log.warning("The page has no login: anyone who can reach this machine can use it.")
         models = service.Service(values.model)
         with server.running(models, listener) as url, contextlib.suppress(KeyboardInterrupt):

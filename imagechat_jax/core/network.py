@@ -21,11 +21,13 @@ def listen(host: str = "127.0.0.1", port: int = 0) -> socket.socket:
         ) from None
 
 
-def host_names(listener: socket.socket, *aliases: str) -> tuple[str, ...]:
-    """Returns the names that a request may give as its Host, or none if any will do.
+def url(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
-    Without this check, another site reaches a local server by pointing its name at this machine.
-    """
+
+def host_names(listener: socket.socket, *aliases: str) -> tuple[str, ...]:
+    """Returns the names that a request may give as its Host. Off loopback, none: any will do."""
     address = listener.getsockname()[0]
     if not ipaddress.ip_address(address).is_loopback:
         return ()

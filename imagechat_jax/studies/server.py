@@ -3,9 +3,8 @@
 import contextlib
 import logging
 import socket
-from collections.abc import Awaitable, Callable
 from importlib import resources
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
@@ -16,8 +15,10 @@ try:
     import uvicorn
     from fastapi import FastAPI, Request
     from fastapi.exceptions import RequestValidationError
-    from fastapi.responses import JSONResponse, Response
+    from fastapi.responses import Response
     from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr, model_validator
+
+    from imagechat_jax.core.guard import Guard, Refusal
 except ImportError as error:
     raise UserError(
         f"Serving a study needs {error.name}. Install it with: pip install 'imagechat_jax[web]'"
@@ -30,18 +31,32 @@ _PAGE = {
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
 }
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 
 _log = logging.getLogger(__name__)
 
 # A constraint also has pydantic refuse half a character, which could not be stored.
 _Text = Annotated[StrictStr, Field(max_length=MAX_REQUEST_BYTES)]
+
+
+class _StudyGuard(Guard):
+    max_bytes, error_key = MAX_REQUEST_BYTES, "message"
+    too_large = "That is too long. Please shorten it."
+    headers: ClassVar = {
+        "content-security-policy": (
+            "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+        ),
+        "cache-control": "no-store",
+    }
+
+    def check(self, request: Request) -> None:
+        if request.method != "POST":
+            return
+        headers = request.headers
+        if "transfer-encoding" in headers or not headers.get("content-length", "").isdigit():
+            raise Refusal(411, "Send a Content-Length.")
+        # Another site's page can post a form here, but JSON needs a CORS preflight.
+        if not headers.get("content-type", "").startswith("application/json"):
+            raise Refusal(415, "Send application/json.")
 
 
 class _Body(BaseModel):
@@ -71,37 +86,30 @@ def serve(study: Study, host: str, port: int) -> None:
     """Serves until Ctrl-C. Port 0 is any free one."""
     with network.listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        address, port = listener.getsockname()[:2]
         app = make_app(study, names := network.host_names(listener, host))
         if not names:
             _log.warning("Anyone who can reach this machine can see the photos and take part.")
-        shown = f"[{address}]" if ":" in address else address
-        _log.info("Serving %s at http://%s:%d/ until Ctrl-C.", study.path.name, shown, port)
+        _log.info("Serving %s at %s/ until Ctrl-C.", study.path.name, network.url(listener))
         uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
 
 
 def make_app(study: Study, host_names: tuple[str, ...] = ()) -> FastAPI:
-    """With `host_names`, another site cannot reach the app by pointing its name at this machine."""
-    app, desk = FastAPI(openapi_url=None), Assignments(study)
-
-    @app.middleware("http")
-    async def guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _refusal(request, host_names) or await handle(request)
-        response.headers.update(_HEADERS)
-        return response
+    app, assignments = FastAPI(openapi_url=None), Assignments(study)
+    refusal = _StudyGuard.refusal
+    app.add_middleware(_StudyGuard, host_names)
 
     @app.exception_handler(UserError)
     def explain(request: Request, error: UserError) -> Response:
         if isinstance(error, StoreError):
             _log.error("%s", error)  # Its path may name a system, so the rater does not see it.
-            return _message(503, "Nothing was saved. Please tell the study's organiser.")
-        return _message(403 if isinstance(error, UnknownRater) else 400, str(error))
+            return refusal(503, "Nothing was saved. Please tell the study's organiser.")
+        return refusal(403 if isinstance(error, UnknownRater) else 400, str(error))
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> Response:
         if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UserError):
             return explain(request, cause)
-        return _message(400, "The request cannot be read. Check any text that you pasted.")
+        return refusal(400, "The request cannot be read. Check any text that you pasted.")
 
     def page(request: Request) -> Response:
         name, media_type = _PAGE[request.scope["path"]]
@@ -114,43 +122,22 @@ def make_app(study: Study, host_names: tuple[str, ...] = ()) -> FastAPI:
     @app.get("/photos/{token}")
     def photo(token: str) -> Response:
         jpeg = study.jpeg(token)
-        return Response(jpeg, media_type="image/jpeg") if jpeg else _message(404, "No such photo.")
+        return Response(jpeg, media_type="image/jpeg") if jpeg else refusal(404, "No such photo.")
 
     @app.get("/api/study")
     def introduction() -> dict[str, Any]:
-        return desk.introduction()
+        return assignments.introduction()
 
     @app.post("/api/join")
     def join(body: _Joining) -> dict[str, Any]:
-        return {"code": desk.join(body.person)}
+        return {"code": assignments.join(body.person)}
 
     @app.post("/api/screen")
     def screen(body: _Visit) -> dict[str, Any]:
-        return desk.current(body.code)
+        return assignments.current(body.code)
 
     @app.post("/api/answer")
     def answer(body: _Answer) -> dict[str, Any]:
-        return desk.answer(body.code, body.screen, body.answer)
+        return assignments.answer(body.code, body.screen, body.answer)
 
     return app
-
-
-def _refusal(request: Request, host_names: tuple[str, ...]) -> Response | None:
-    """Judges a request by its headers, before any of its body is read."""
-    if host_names and request.url.hostname not in host_names:
-        return _message(400, f"Open this study at {host_names[-1]}, or serve it with --host.")
-    if request.method != "POST":
-        return None
-    length = request.headers.get("content-length", "")
-    if "transfer-encoding" in request.headers or not length.isdigit():
-        return _message(411, "Send a Content-Length.")
-    if int(length) > MAX_REQUEST_BYTES:
-        return _message(413, "That is too long. Please shorten it.")
-    # Another site's page can post a form here without leave, but it cannot post JSON.
-    if not request.headers.get("content-type", "").startswith("application/json"):
-        return _message(415, "Send application/json.")
-    return None
-
-
-def _message(status: int, text: str) -> Response:
-    return JSONResponse({"message": text}, status)

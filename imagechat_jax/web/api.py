@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
-from imagechat_jax.web.middleware import refusal
+from imagechat_jax.web.middleware import PageGuard
 from imagechat_jax.web.service import Service
 
 Text = Annotated[str, Form()]
@@ -59,8 +59,8 @@ def build(service: Service) -> FastAPI:
         profile: OptionalFile = None,
     ) -> Json:
         with service.working_on(data := photo.file.read()):
-            told = service.narrator.narrate(data, question, answer, _profile(profile))
-        return {**dataclasses.asdict(told), "text": told.text}
+            narrative = service.narrator.narrate(data, question, answer, _profile(profile))
+        return {**dataclasses.asdict(narrative), "text": narrative.text}
 
     @api.post("/remember")
     def remember(
@@ -91,9 +91,9 @@ def _profile(upload: UploadFile | None) -> Profile:
 
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail)
+        return PageGuard.refusal(error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
         field = error.errors()[0]["loc"][1]
         how = f"a file: curl -F {field}=@FILE" if field in ("photo", "profile") else "text"
-        return refusal(400, f"Send a multipart form whose field {field!r} is {how}.")
-    return refusal(400, str(error))
+        return PageGuard.refusal(400, f"Send a multipart form whose field {field!r} is {how}.")
+    return PageGuard.refusal(400, str(error))

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from imagechat_jax.core import network
 from imagechat_jax.web import api
 from imagechat_jax.web.chat_tab import ChatTab
-from imagechat_jax.web.middleware import Gate
+from imagechat_jax.web.middleware import PageGuard
 from imagechat_jax.web.narrate_tab import NarrateTab
 from imagechat_jax.web.service import Service
 
@@ -34,7 +34,7 @@ document.addEventListener("click", ({target}) => target.role === "combobox" && t
 @contextlib.contextmanager
 def running(service: Service, listener: socket.socket) -> Iterator[str]:
     """Serves from another thread, and yields the page's address."""
-    app = Gate(_build(service), network.host_names(listener))
+    app = PageGuard(_build(service), network.host_names(listener))
     config = uvicorn.Config(app, ws="none", log_level="warning")
     config.timeout_graceful_shutdown = 5
     server = uvicorn.Server(config)
@@ -45,8 +45,7 @@ def running(service: Service, listener: socket.socket) -> Iterator[str]:
             if not thread.is_alive():
                 raise RuntimeError("The web server failed to start.")
             time.sleep(0.02)
-        host, port, *_ = listener.getsockname()
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        yield network.url(listener)
     finally:
         server.should_exit = True
         thread.join()
