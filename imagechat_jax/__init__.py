@@ -6,8 +6,8 @@ Docstrings give shapes by these letters:
   B rows of a batch        N examples or turns     R packed rows       U distinct texts
   T tokens                 S source tokens         V vocabulary        W beams or samples
   D width                  H attention heads       K size of a head    L layers
-  C candidates             A answers               I a combiner's inputs
-Photos and feature maps spell out height, width, cells and channels.
+  C candidates             A answers               Q questions         I a combiner's inputs
+Any other axis is spelled out, such as height, width, cells and channels.
 """
 
 import importlib

@@ -65,12 +65,11 @@ class Profile:
             path.parent.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(path.with_name(f".{path.name}.lock")):
                 stored = () if overwrite or not path.exists() else Profile.load(path).choices
-                with storage.atomic(path) as scratch:
-                    scratch.write_text(self._merged(stored).to_json(), encoding="utf-8")
+                storage.write_bytes(path, self._merged(stored).to_json().encode())
         _mark_as_kept(self.choices)
 
     def _merged(self, stored: tuple[Choice, ...]) -> "Profile":
-        """A stored choice that this profile once had, and has dropped, stays dropped."""
+        """Adds the stored choices that others saved. Those that this profile dropped stay out."""
         old = [choice for choice in self.choices if choice.kept_with]
         seen = collections.Counter(old)
         for earlier in {id(choice.kept_with): choice.kept_with for choice in old}.values():

@@ -9,7 +9,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
 def reuse_freed_memory() -> None:
-    """Changes the whole process, so it is for commands. Call it before JAX's backend starts.
+    """Stops glibc from returning freed memory, process-wide. Call it before JAX starts.
 
     XLA allocates one block for each call's temporaries. glibc hands so large a block back to the
     kernel after the call, and faulting it in again takes a fifth of a training step.

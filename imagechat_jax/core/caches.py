@@ -17,6 +17,7 @@ from imagechat_jax.core import sharding, storage
 from imagechat_jax.errors import UserError
 
 _CHECKSUMS, _ARRAY = ".checksums", "array.npy"
+_KEYS, _ROWS = "keys.json", "rows.npy"
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +35,15 @@ def folder(path: Path, write: Callable[[Path], object]) -> Path:
 def array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
     """Returns a memory-mapped array, making it only if the cache lacks it."""
     return mapped(storage.cache_dir(stage) / key, lambda file: np.save(file, make()))
+
+
+def cached_on_all_hosts(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Like `array`, for a `make` that all hosts must run if any host does."""
+    is_cached = keep_if_sound(storage.cache_dir(stage) / key)
+    if not sharding.any_host(np.array([not is_cached]))[0]:
+        return array(stage, key, make)
+    made = make()
+    return array(stage, key, lambda: made)
 
 
 def mapped(path: Path, write: Callable[[Path], object]) -> np.ndarray:
@@ -56,29 +66,6 @@ def keep_if_sound(path: Path) -> bool:
     with storage.writing(path):
         storage.remove(path)
     return False
-
-
-def _checksums(top: Path) -> dict[str, int]:
-    files = (path for path in top.rglob("*") if path.is_file())
-    return {path.relative_to(top).as_posix(): _checksum(path) for path in files}
-
-
-def _checksum(path: Path) -> int:
-    status = path.stat()
-    return _crc(path, status.st_ino, status.st_size, status.st_ctime_ns)
-
-
-@functools.lru_cache(maxsize=2**16)
-def _crc(path: Path, *status: int) -> int:
-    """A process reads each file once. CRC-32 keeps up with a fast disk, and SHA-256 does not."""
-    crc = 0
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            crc = zlib.crc32(chunk, crc)
-    return crc
-
-
-_KEYS, _ROWS = "keys.json", "rows.npy"
 
 
 class RowStore:
@@ -131,10 +118,21 @@ class RowStore:
         self._places.update({key: (chunk, row) for row, key in enumerate(keys)})
 
 
-def cached_on_all_hosts(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    """Like `caches.array`, for a `make` that all hosts must run if any host does."""
-    is_cached = keep_if_sound(storage.cache_dir(stage) / key)
-    if not sharding.any_host(np.array([not is_cached]))[0]:
-        return array(stage, key, make)
-    made = make()
-    return array(stage, key, lambda: made)
+def _checksums(top: Path) -> dict[str, int]:
+    files = (path for path in top.rglob("*") if path.is_file())
+    return {path.relative_to(top).as_posix(): _checksum(path) for path in files}
+
+
+def _checksum(path: Path) -> int:
+    status = path.stat()
+    return _crc(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _crc(path: Path, *status: int) -> int:
+    """Returns the file's CRC-32, once for each `status`. SHA-256 is slower than a fast disk."""
+    crc = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            crc = zlib.crc32(chunk, crc)
+    return crc

@@ -18,7 +18,7 @@ _FORMAT, _VERSION = "imagechat model", 2
 
 
 def local_path(folder: storage.PathLike) -> Path:
-    if "://" in os.fspath(folder):
+    if storage.is_url(folder):
         raise UserError(f"{folder} is a URL. Mount the bucket and give the local path.")
     return storage.user_path(folder).absolute()
 
@@ -66,8 +66,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.is_file():
         raise _no_model(folders.Folder(folder))
-    manifest = storage.read_json(path)
-    storage.check_format(manifest, _FORMAT, _VERSION, path)
+    manifest = storage.read_format(path, _FORMAT, _VERSION)
     if not all(isinstance(manifest.get(name), dict) for name in ("config", "parts")):
         raise UserError(f"{path} lacks its config or its parts. Restore it, or train again.")
     checksum = _checksum(manifest)
@@ -76,7 +75,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{path} has changed since it was written. Restore it or, if you edited it on "
             'purpose, delete its "checksum".'
         )
-    return dict(manifest)
+    return manifest
 
 
 def config_of(record: Mapping[str, Any]) -> ConfigDict:

@@ -106,9 +106,13 @@ def remove_scratch(folder: Path) -> None:
         remove(path)
 
 
-def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+        scratch.write_bytes(content)
+
+
+def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+    write_bytes(path, f"{json.dumps(value, indent=indent)}\n".encode())
 
 
 def read_json(path: Path) -> Any:
@@ -118,6 +122,12 @@ def read_json(path: Path) -> Any:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Mend or restore it.") from None
+
+
+def read_format(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Returns a JSON file that `check_format` allows."""
+    check_format(stored := read_json(path), kind, version, path)
+    return dict(stored)
 
 
 def check_format(stored: Any, kind: str, version: int, where: PathLike) -> None:
@@ -130,15 +140,6 @@ def check_format(stored: Any, kind: str, version: int, where: PathLike) -> None:
             f"{where} has format version {found}, and this release reads up to {version}. "
             "Upgrade imagechat_jax."
         )
-
-
-def is_whole_array(path: Path) -> bool:
-    """Whether a .npy file is there in full. A power cut or a broken copy can leave one short."""
-    try:
-        np.load(path, mmap_mode="r")
-    except (FileNotFoundError, EOFError, ValueError):
-        return False
-    return True
 
 
 def write_rows(path: Path, count: int, rows: Iterable[tuple[int, np.ndarray]]) -> None:

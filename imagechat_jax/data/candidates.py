@@ -1,4 +1,4 @@
-"""The wrong answers that a true reply is ranked against."""
+"""The distractors that a true reply is ranked against."""
 
 import functools
 
@@ -40,7 +40,7 @@ def distractor_rows(corpus: Corpus) -> np.ndarray:
 
 
 def choices(corpus: Corpus) -> list[np.ndarray]:
-    """Returns each turn's text numbers: the true reply, then the file's rivals or seeded ones."""
+    """Returns each turn's text numbers: the true reply, then given or seeded distractors."""
     seeded = functools.cache(lambda: distractor_rows(corpus))
     found = []
     for row, true in enumerate(corpus.reply):

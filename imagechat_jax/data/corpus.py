@@ -13,9 +13,16 @@ from imagechat_jax.core import caches, storage
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
 
+_KEY_VERSION = 1  # Runs store the key, and resume only under the same one.
+_LAYOUT = 2  # Of the cached files.
+_LISTS = ("texts", "styles", "photos")
+_RAGGED = ("candidates", "references")
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ragged:
+    """Rows of ints of different lengths."""
+
     values: np.ndarray  # int32
     spans: np.ndarray  # [N, 2]: where each row starts and stops in `values`.
 
@@ -33,12 +40,6 @@ class Ragged:
         return dataclasses.replace(self, spans=self.spans[rows])
 
 
-_KEY_VERSION = 1  # Runs store the key, and resume only under the same one.
-_LAYOUT = 2  # Of the cached files.
-_LISTS = ("texts", "styles", "photos")
-_RAGGED = ("candidates", "references")
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Corpus:
     """Distinct texts, styles and photos, and int arrays that point into them (-1 for none)."""
@@ -48,7 +49,7 @@ class Corpus:
     styles: Sequence[str]
     photos: Sequence[str]
     reply: np.ndarray  # [N]
-    history: np.ndarray  # [N, H], the latest turn last.
+    history: np.ndarray  # [N, history turns], the latest turn last.
     style: np.ndarray  # [N]
     photo: np.ndarray  # [N]
     dialogue: np.ndarray  # [N]
@@ -71,7 +72,7 @@ class Corpus:
         return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
 
     def shuffled(self, column: str) -> "Corpus":
-        """Returns it with the photos, styles or histories dealt anew within each turn."""
+        """Returns it with the photos, styles or histories permuted within each turn."""
         order = np.arange(len(self))
         random = np.random.RandomState(0)
         for turn in np.unique(self.turn):

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from imagechat_jax.data import text_files
 from imagechat_jax.data.problems import Problem, RecordError, Report, refuse
@@ -125,6 +126,13 @@ def _cut(raw: Sequence[str], separator: str, cells: Sequence[str], optional: dic
                     "is part of the text, quote the text. If not, delete the space after it."
                 )
     return ""
+
+
+def read_records(path: Path, columns: Sequence[str], report: Report) -> Iterator[tuple[str, Any]]:
+    """Reads a table that has these columns or, if the file's name is no table's, JSON."""
+    if text_files.format_suffix(path) in (".csv", ".tsv"):
+        return read_csv_records(path, columns, report)
+    return text_files.read_json_records(path, report)
 
 
 def has_header(path: Path, column: str, optional: Sequence[str]) -> bool:

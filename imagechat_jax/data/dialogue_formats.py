@@ -49,10 +49,8 @@ def parse_file(path: Path, report: Report) -> Iterator[tuple[str, Dialogue]]:
         silent = silent and problem.severity != "error"
         report(problem)
 
-    records = (
-        read_csv_records(path, _IGC_COLUMNS, note) if is_table else read_json_records(path, note)
-    )
-    for place, record in records:
+    rows = read_csv_records(path, _IGC_COLUMNS, note) if is_table else read_json_records(path, note)
+    for place, record in rows:
         silent = False
         fields = _Fields()
         dialogue = _igc(record, fields) if is_table else _from_json(with_plain_keys(record), fields)
@@ -67,7 +65,7 @@ def parse_file(path: Path, report: Report) -> Iterator[tuple[str, Dialogue]]:
 
 
 def format_name(path: Path) -> str:
-    """Names the data set whose layout the file has. Users' dialogues have Image-Chat's."""
+    """Returns the data set whose layout the file has. Users' dialogues have Image-Chat's."""
     if text_files.format_suffix(path) == ".csv":
         return "igc"
     _, first = next(read_json_records(path, lambda problem: None), ("", None))
@@ -75,7 +73,7 @@ def format_name(path: Path) -> str:
 
 
 class _Fields:
-    """Checks one record's values. A faulty one is noted and stood in for, so checking goes on."""
+    """Checks one record's values. A faulty one is noted and replaced, so checking goes on."""
 
     def __init__(self) -> None:
         self.errors: list[str] = []

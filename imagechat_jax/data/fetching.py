@@ -27,11 +27,11 @@ class FetchError(Exception):
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
         self.gone = status in (404, 410)
-        self.passing = status is None or status in RETRY.status_forcelist  # It may work later.
+        self.is_transient = status is None or status in RETRY.status_forcelist
 
 
 class Fetcher:
-    """Retries passing failures. As many threads as `connections` may share it."""
+    """Retries transient failures. As many threads as `connections` may share it."""
 
     def __init__(self, connections: int = 1) -> None:
         self._adapter = requests.adapters.HTTPAdapter(pool_maxsize=connections, max_retries=RETRY)

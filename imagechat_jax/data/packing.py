@@ -29,22 +29,22 @@ class Packing:
     texts_per_row: int = 0
 
     def gather_indices(self, examples: np.ndarray, batch_size: int) -> dict[str, np.ndarray]:
-        """Returns `<column>_indices` [R, L] for a batch of at most `batch_size` examples.
+        """Returns `<column>_indices` [R, T] for a batch of at most `batch_size` examples.
 
-        A slot holds a token's flat index in the padded column [B, width], or -1.
+        Each entry is a token's flat index in the padded column [B, T], or -1.
         """
         lengths = self._table[examples]
         count = self._usual_rows(batch_size)
         while (plan := _fit(lengths, self._capacity, count)) is None:
             count = math.ceil(count * (2 if self.texts_per_row else 1.15))  # Each compiles once.
         rows, starts = plan
-        gather_indices = {}
+        indices = {}
         for column, (name, width) in enumerate(self.widths.items()):
             text, position = np.nonzero(np.arange(width) < lengths[:, column, None])
             packed = np.full((count, self._capacity[column]), -1, np.int32)
             packed[rows[text], starts[text, column] + position] = text * width + position
-            gather_indices[f"{name}_indices"] = packed
-        return gather_indices
+            indices[f"{name}_indices"] = packed
+        return indices
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
@@ -108,7 +108,7 @@ class Tokens:
 
     @classmethod
     def pack(cls, ids: jax.Array, gather_indices: jax.Array | None = None) -> "Tokens":
-        """Arranges padded texts [B, T]: one a row, or as `gather_indices` (see data.packing) says.
+        """Arranges padded texts [B, T]: one a row, or as `Packing.gather_indices` says.
 
         A text's padding keeps its segment, so callers mask by `ids` too.
         """

@@ -22,7 +22,7 @@ MAX_SIDE = 100_000  # Resizing a longer strip takes far more memory than its pix
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM")
 _HEIC_START = re.compile(rb"....ftyp(?:he[iv][cxms]|m[is]f1)", re.DOTALL)
 # What undoes each EXIF orientation.
-_TURNS = {
+_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -37,14 +37,15 @@ def open_photo(photo: Photo) -> Image.Image:
     """Returns the photo upright and in RGB, with transparent parts on white.
 
     It takes a path, a file's bytes, a file open for binary reading, a PIL image, or an array
-    [H, W] or [H, W, C] of grey, RGB or RGBA, from 0 to 255 or, as floats, from 0 to 1.
+    [height, width] or [height, width, channels] of grey, RGB or RGBA, from 0 to 255 or, as
+    floats, from 0 to 1.
     """
     name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "The photo"
     try:
         if isinstance(photo, Image.Image):
-            return _as_seen(photo, name)
+            return _as_rgb(photo, name)
         if hasattr(photo, "__array__"):
-            return _as_seen(_from_array(np.asarray(photo)), name)
+            return _as_rgb(_from_array(np.asarray(photo)), name)
         with _file(photo) as file:
             return _decoded(file, name)
     except PhotoError:
@@ -109,7 +110,7 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 
 def _eight_bits(values: np.ndarray, name: str) -> np.ndarray:
-    """Tells the scale (to 1, 255 or 65,535) from the bulk of the values, not from stray ones."""
+    """Converts to uint8. The scale (1, 255 or 65,535) is inferred, ignoring outliers."""
     finite = values[np.isfinite(values)].astype(np.float32)
     if not finite.size:
         raise PhotoError(f"{name} holds no finite value. Replace it.")
@@ -130,15 +131,15 @@ def _eight_bits(values: np.ndarray, name: str) -> np.ndarray:
 def _decoded(file: BinaryIO, name: str) -> Image.Image:
     try:
         with _identify(file, name) as image:
-            return _as_seen(image, name)
+            return _as_rgb(image, name)
     except ValueError as error:
         if "MAX_TEXT" not in str(error):  # Pillow's limits on a PNG's profile and comments.
             raise
-    with _identify(_without_notes(file), name) as image:
-        return _as_seen(image, name)
+    with _identify(_without_metadata(file), name) as image:
+        return _as_rgb(image, name)
 
 
-def _without_notes(png: BinaryIO) -> BinaryIO:
+def _without_metadata(png: BinaryIO) -> BinaryIO:
     """Drops a PNG's colour profile and texts unread, which leaves its pixels as they are."""
     png.seek(0)
     kept = [png.read(8)]
@@ -175,7 +176,7 @@ def _check_size(*sides: int) -> None:
         raise ValueError("it has no pixels")
 
 
-def _as_seen(image: Image.Image, name: str) -> Image.Image:
+def _as_rgb(image: Image.Image, name: str) -> Image.Image:
     _check_size(*image.size)
     image = _upright(image)
     if image.mode.startswith(("F", "I")):  # Pillow would round it to black, or clip it to white.
@@ -192,7 +193,7 @@ def _upright(image: Image.Image) -> Image.Image:
     image.load()  # A TIFF turns itself here.
     turn = None
     with contextlib.suppress(SyntaxError, struct.error):  # Viewers ignore unreadable EXIF too.
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        turn = _TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     image = image.copy() if turn is None else image.transpose(turn)
     # Without the tags, opening the result does not turn it again.
     image.info = {key: value for key, value in image.info.items() if key == "transparency"}
@@ -214,7 +215,7 @@ class View:
     round_down: bool = False  # An odd margin is split as transformers does, not as torchvision.
 
     def pixels(self, image: Image.Image) -> np.ndarray:
-        """Returns uint8 [H, W, 3]."""
+        """Returns uint8 [height, width, 3]."""
         square = (self.size, self.size)
         if self.framing == "whole":
             return np.asarray(image.resize(square, self.resample))

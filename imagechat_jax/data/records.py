@@ -39,10 +39,19 @@ def prepare(schema: Schema, split: str, key: str, generate: Callable[[], Iterabl
     `key` is a digest of whatever `generate` reads. It must yield at least one record.
     If it raises, nothing is left behind.
     """
-
     write = functools.partial(_write, schema, split, generate)
     name = f"{schema.name}-{schema.version}-{split}-{key}"
     return caches.folder(storage.cache_dir("records") / name, write)
+
+
+def read(folder: Path) -> Iterator[Record]:
+    """Yields a prepared folder's records in the order written, as plain Python values."""
+    import tensorflow_datasets as tfds
+
+    (source,) = tfds.builder_from_directory(folder).as_data_source().values()
+    for start in range(0, len(source), _BATCH):
+        for record in source.__getitems__(range(start, min(start + _BATCH, len(source)))):
+            yield {name: _plain(value) for name, value in record.items()}
 
 
 def _write(
@@ -92,19 +101,9 @@ def _write(
         Path(builder.data_dir).rename(folder)
 
 
-def read(folder: Path) -> Iterator[Record]:
-    """Yields a prepared folder's records in the order written, as plain Python values."""
-    import tensorflow_datasets as tfds
-
-    (source,) = tfds.builder_from_directory(folder).as_data_source().values()
-    for start in range(0, len(source), _BATCH):
-        for record in source.__getitems__(range(start, min(start + _BATCH, len(source)))):
-            yield {name: _plain(value) for name, value in record.items()}
-
-
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Holds back TFDS's three progress bars and its talk of downloading."""
+    """Silences TFDS's progress bars and its download messages."""
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.utils import tqdm_utils
 

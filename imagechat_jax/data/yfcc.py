@@ -37,8 +37,7 @@ def dead_photos(path: Path, url: str) -> Iterator[set[str]]:
     """Yields the photos that the host is known to lack, and saves them however the block ends."""
     dead: set[str] = set()
     if path.exists():
-        stored = storage.read_json(path)
-        storage.check_format(stored, _DEAD_FORMAT, 1, path)
+        stored = storage.read_format(path, _DEAD_FORMAT, 1)
         if stored.get("host") == storage.digest(url):
             dead.update(stored.get("photos", ()))
     try:
@@ -79,9 +78,8 @@ def _fetch_photo(fetcher: Fetcher, photo: str, url: str, folder: Path) -> tuple[
     except FetchError as error:
         if error.gone:
             return "dead", ""
-        return "unreachable" if error.passing else "refused", str(error)
+        return "unreachable" if error.is_transient else "refused", str(error)
     except PhotoError:
         return "refused", "the answer is not a whole image"
-    with storage.atomic(folder / f"{photo}.jpg") as scratch:
-        scratch.write_bytes(content)
+    storage.write_bytes(folder / f"{photo}.jpg", content)
     return "fetched", ""

@@ -18,7 +18,7 @@ class Hypotheses(NamedTuple):
 
 
 def take(values: jax.Array, indices: jax.Array) -> jax.Array:
-    """Picks slots [B, K] from each row of [B, W, ...]."""
+    """Picks the slots `indices` [B, picks] from each row of [B, W, ...]."""
     return jax.vmap(lambda row, chosen: row[chosen])(values, indices)
 
 

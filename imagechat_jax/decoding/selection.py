@@ -56,7 +56,7 @@ def sample(logits: jax.Array, key: jax.Array, position: jax.Array, options: Opti
 
 
 def _nucleus(logits: jax.Array, key: jax.Array, top_p: float) -> jax.Array:
-    """Draws among the tokens whose likelier rivals hold less than `top_p` of the probability.
+    """Draws among the tokens of the nucleus: the likeliest that hold `top_p` of the mass.
 
     This is rejection sampling. A draw outside the nucleus also rules out every token that is no
     likelier, so each round halves what is left on average, and few rounds are needed.

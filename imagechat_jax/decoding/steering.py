@@ -20,13 +20,13 @@ def classifier_free_guidance(
     return conditional + strength * jnp.where(is_plausible, gain, jnp.minimum(gain, 0))
 
 
-def repetition_penalty(logits: jax.Array, said: jax.Array, costs: np.ndarray) -> jax.Array:
-    """Subtracts a token's cost [V] for each time that it is in `said` [B, W, T]."""
+def repetition_penalty(logits: jax.Array, history: jax.Array, costs: np.ndarray) -> jax.Array:
+    """Subtracts a token's cost [V] for each time that it is in `history` [B, W, T]."""
 
     def one(row: jax.Array, tokens: jax.Array) -> jax.Array:
         return row.at[tokens].add(-jnp.asarray(costs)[tokens])
 
-    return jax.vmap(jax.vmap(one))(logits, said)
+    return jax.vmap(jax.vmap(one))(logits, history)
 
 
 def content_weights(counts: Sequence[int]) -> np.ndarray:

@@ -29,7 +29,7 @@ def iou(first: Any, second: Any, xp: Any = np) -> Any:
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray, overlap: float, count: int) -> np.ndarray:
-    """Returns the rows of up to `count` boxes, best first, none overlapping a better one more."""
+    """Non-maximum suppression: returns the rows of up to `count` boxes, best first."""
     left = np.argsort(-scores, kind="stable")
     kept: list[int] = []
     while len(left) and len(kept) < count:
@@ -75,9 +75,8 @@ def around_peak(heat: np.ndarray, share: float, zoom: int = 4) -> np.ndarray:
     smooth = ndimage.zoom(heat, zoom, order=1, mode="nearest", grid_mode=True)
     areas, _ = ndimage.label(smooth >= share * smooth.max())
     ys, xs = np.nonzero(areas == areas.flat[smooth.argmax()])
-    return np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]) / np.tile(
-        areas.shape[::-1], 2
-    )
+    box = np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
+    return box / np.tile(areas.shape[::-1], 2)
 
 
 def greedy_cover(candidates: np.ndarray, objects: np.ndarray, count: int) -> np.ndarray:

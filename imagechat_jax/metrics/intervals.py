@@ -31,11 +31,8 @@ def mean_interval(
     values = np.asarray(values, np.float64).ravel()
     if not values.size:
         raise UserError("There are no examples to score. Choose a split that has some.")
-    mean, variance, size = (
-        float(values.mean()),
-        float(values.var()),
-        _effective_size(values, groups),
-    )
+    mean, variance = float(values.mean()), float(values.var())
+    size = _effective_size(values, groups)
     if values.min() < scale[0] - _ROUNDING or values.max() > scale[1] + _ROUNDING:
         raise ValueError(f"Values from {values.min()} to {values.max()} leave the scale {scale}.")
 

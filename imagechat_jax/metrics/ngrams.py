@@ -15,7 +15,7 @@ def count(words: Words, n: int) -> Counter[tuple[str, ...]]:
 
 
 def check_references(references: Sequence) -> None:
-    """A bare string would be read as one reference for each letter."""
+    """Refuses an empty list, and a bare string, which would be a reference for each letter."""
     if isinstance(references, str) or not len(references):
         raise UserError(f"Each guess needs a list of one or more references, not {references!r}.")
 

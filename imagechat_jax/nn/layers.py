@@ -8,6 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
+Batch = Mapping[str, jax.Array]
+
+
+def unit(x: jax.Array) -> jax.Array:
+    """Scales vectors to length 1, leaving zero as it is, with a finite gradient."""
+    x = x.astype(jnp.float32)
+    return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-12)
+
 
 class Dense(nn.Module):
     """Computes in the dtype of its input. With a rank, it adds a LoRA term that starts at 0."""
@@ -22,7 +30,7 @@ class Dense(nn.Module):
         # One two-dimensional product gets the best CPU kernel, forwards and backwards.
         rows = x.reshape(-1, width)
         kernel = self.param("kernel", self.kernel_init, (width, self.features))
-        if kernel.dtype == jnp.bfloat16:  # Only the product is narrow; its sum is not.
+        if kernel.dtype == jnp.bfloat16:  # Multiplies in bfloat16, and sums in x's dtype.
             y = jnp.dot(rows.astype(kernel.dtype), kernel, preferred_element_type=x.dtype)
         else:
             y = rows @ kernel.astype(x.dtype)
@@ -66,17 +74,8 @@ class Dropout(nn.Module):
         return keep_mask(self.make_rng("dropout"), self.rate, shape)
 
 
-Batch = Mapping[str, jax.Array]
-
-
-def unit(x: jax.Array) -> jax.Array:
-    """Scales vectors to length 1, leaving zero as it is, with a finite gradient."""
-    x = x.astype(jnp.float32)
-    return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-12)
-
-
 class MaskedBatchNorm(nn.Module):
-    """Batch normalisation over the rows that count. A batch may hold none, or just one."""
+    """Batch normalisation over the rows in `mask`. A batch may hold none, or just one."""
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
@@ -102,7 +101,7 @@ class MaskedBatchNorm(nn.Module):
 class PhotoEncoder(nn.Module):
     """An MLP on the batch's `photo`, giving zeros where there is none.
 
-    `photo` holds features [B, C], or pixels [B, H, W, 3] if a backbone trains along.
+    `photo` holds features [B, channels], or pixels [B, height, width, 3] for a tuned backbone.
     """
 
     width: int
@@ -139,7 +138,7 @@ class StyleEncoder(nn.Module):
     width: int
     dropout: float = 0.0
     batch_norm: bool = False
-    always_styled: bool = False  # In training.
+    always_styled: bool = False  # Whether every training example had a style.
 
     @nn.compact
     def __call__(self, batch: Batch) -> jax.Array:

@@ -19,8 +19,8 @@ class Sentences(nn.Module):
     def read(self, batch: Batch, name: str) -> jax.Array:
         if self.network is None:
             return batch[name]
-        ids, slots = batch[name], batch.get(f"{name}_indices")
-        vectors = self.network(ids) if slots is None else self.network(ids, slots)
+        ids, indices = batch[name], batch.get(f"{name}_indices")
+        vectors = self.network(ids) if indices is None else self.network(ids, indices)
         return unit(vectors) * ids.any(axis=1, keepdims=True)
 
 

@@ -13,10 +13,35 @@ from flax import linen as nn
 from imagechat_jax.nn.layers import Dense, Dropout
 from imagechat_jax.nn.losses import MASKED
 
-KeysValues = tuple[jax.Array, jax.Array]  # Each [B, N, S, K].
+KeysValues = tuple[jax.Array, jax.Array]  # Each [B, H, S, K].
+_LayerNorm = functools.partial(nn.LayerNorm, epsilon=1e-5)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """A Transformer stack's sizes and dropout rates."""
+
+    width: int
+    layers: int
+    heads: int
+    feed_forward: int
+    dropout: float = 0.0  # On embeddings and on each block's output.
+    attention_dropout: float = 0.0
+    relu_dropout: float = 0.0
+    pre_norm: bool = False
+    stored_positions: int = 0  # Rows of a retrieval checkpoint's own position table.
+
+
+def position_codes(length: int, width: int) -> jax.Array:
+    """Returns sinusoidal position encodings [T, D]: sines in even channels, cosines in odd."""
+    channels = np.arange(width)
+    angles = np.arange(length)[:, None] / 10000 ** (channels // 2 * 2 / width)
+    return jnp.asarray(np.where(channels % 2, np.cos(angles), np.sin(angles)), jnp.float32)
 
 
 class Attention(nn.Module):
+    """Multi-head attention. With a `lora_rank`, LoRA adapts the queries and values."""
+
     width: int
     heads: int
     dropout: float = 0.0
@@ -39,38 +64,15 @@ class Attention(nn.Module):
         """Lets `x` [B, T, D] read the memory where `mask` [B, T, S] allows."""
         keys, values = memory
         queries = self._heads(self.query(x)) * keys.shape[-1] ** -0.5
-        logits = jnp.einsum("bntk,bnsk->bnts", queries, keys).astype(jnp.float32)
+        logits = jnp.einsum("bhtk,bhsk->bhts", queries, keys).astype(jnp.float32)
         if mask is not None:
             logits = jnp.where(mask[:, None], logits, MASKED)
         weights = self.drop(nn.softmax(logits)).astype(x.dtype)
-        read = jnp.einsum("bnts,bnsk->bntk", weights, values)
-        return self.out(einops.rearrange(read, "b n t k -> b t (n k)"))
+        read = jnp.einsum("bhts,bhsk->bhtk", weights, values)
+        return self.out(einops.rearrange(read, "b h t k -> b t (h k)"))
 
     def _heads(self, x: jax.Array) -> jax.Array:
-        return einops.rearrange(x, "b t (n k) -> b n t k", n=self.heads)
-
-
-@dataclasses.dataclass(frozen=True)
-class Sizes:
-    width: int
-    layers: int
-    heads: int
-    feed_forward: int
-    dropout: float = 0.0  # On embeddings and on each block's output.
-    attention_dropout: float = 0.0
-    relu_dropout: float = 0.0
-    pre_norm: bool = False
-    stored_positions: int = 0  # Rows of a retrieval checkpoint's own position table.
-
-
-def position_codes(length: int, width: int) -> jax.Array:
-    """Returns [length, width], with sines in the even channels and cosines in the odd ones."""
-    channels = np.arange(width)
-    angles = np.arange(length)[:, None] / 10000 ** (channels // 2 * 2 / width)
-    return jnp.asarray(np.where(channels % 2, np.cos(angles), np.sin(angles)), jnp.float32)
-
-
-_LayerNorm = functools.partial(nn.LayerNorm, epsilon=1e-5)
+        return einops.rearrange(x, "b t (h k) -> b h t k", h=self.heads)
 
 
 class Residual(nn.Module):
@@ -126,7 +128,7 @@ class Layer(nn.Module):
         memory: KeysValues,
         memory_mask: jax.Array,
     ) -> tuple[jax.Array, KeysValues]:
-        """Advances W hypotheses a row, x [B, W, D], with their caches [B, W, N, T, K]."""
+        """Advances W hypotheses a row, x [B, W, D], with their KV caches [B, W, H, T, K]."""
         y = einops.rearrange(self.after_attention.enter(x), "b w d -> (b w) 1 d")
         keys, values = (
             jax.lax.dynamic_update_slice_in_dim(old.reshape(-1, *old.shape[2:]), new, position, 2)

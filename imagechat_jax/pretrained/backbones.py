@@ -5,7 +5,7 @@ from typing import Literal
 from imagechat_jax.data.photos import View
 from imagechat_jax.pretrained import encoders, hub, image_modes
 from imagechat_jax.pretrained.encoders import Record
-from imagechat_jax.pretrained.photo_encoders import Backbone, ResNet, SiglipImage
+from imagechat_jax.pretrained.photo_encoders import Backbone, ResNetBackbone, SiglipImage
 
 
 def load(
@@ -27,7 +27,7 @@ def load(
         backbone = image_modes.ModeBackbone(name, mode)
     else:
         is_siglip = hub.has_tensor(hub.at(name, revision), "vision_model.head.probe")
-        backbone = (SiglipImage if is_siglip else ResNet)(name, revision, published)
+        backbone = (SiglipImage if is_siglip else ResNetBackbone)(name, revision, published)
     if framing and size and not backbone.has_fixed_size:
         backbone.view = View(framing, size, backbone.view.resample)
     return backbone

@@ -83,23 +83,18 @@ def params(published: Mapping[str, np.ndarray], sizes: Sizes) -> dict[str, Any]:
     }
     # Every text is of the first type, so that type's vector folds into the positions.
     first_type = weights["embeddings.token_type_embeddings.weight"][0]
-    found = {
+    layers: dict[str, Any] = {
         "tokens": {"embedding": weights["embeddings.word_embeddings.weight"]},
         "positions": {"embedding": weights["embeddings.position_embeddings.weight"] + first_type},
         "norm": hub.norm(weights, "embeddings.LayerNorm"),
     }
-    layers: dict[str, Any] = {}
     for n in range(sizes.num_hidden_layers):
         name = f"encoder.layer.{n}"
         layers[f"attention{n}"] = {
-            **{
-                k: hub.dense(weights, f"{name}.attention.self.{k}")
-                for k in ("query", "key", "value")
-            },
-            "out": hub.dense(weights, f"{name}.attention.output.dense"),
-        }
+            k: hub.dense(weights, f"{name}.attention.self.{k}") for k in ("query", "key", "value")
+        } | {"out": hub.dense(weights, f"{name}.attention.output.dense")}
         layers[f"attention_norm{n}"] = hub.norm(weights, f"{name}.attention.output.LayerNorm")
         layers[f"up{n}"] = hub.dense(weights, f"{name}.intermediate.dense")
         layers[f"down{n}"] = hub.dense(weights, f"{name}.output.dense")
         layers[f"output_norm{n}"] = hub.norm(weights, f"{name}.output.LayerNorm")
-    return {**found, **layers}
+    return layers

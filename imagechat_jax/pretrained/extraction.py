@@ -32,6 +32,45 @@ Read = Callable[[Sequence[Any], slice], tuple[np.ndarray, np.ndarray]]
 
 _CHUNK, _CHUNK_SECONDS = 256, 60  # An interruption loses at most about so much work.
 
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class PhotoFeatures:
+    """Row i belongs to photo i. Where `present` is False the row is zero."""
+
+    arrays: dict[str, np.ndarray]
+    present: np.ndarray
+
+
+def extract(
+    backbone: "Backbone",
+    paths: Sequence[Path | None],
+    outputs: tuple[str, ...] = ("pooled",),
+) -> PhotoFeatures:
+    """Returns memory-mapped features: `pooled` as float32 and maps as float16.
+
+    A photo that is None or unreadable is marked absent; an unreadable one is also named.
+    """
+    keys = photo_files.digests(paths)
+    unique = {key: path for key, path in zip(keys, paths, strict=True) if key}
+
+    def read(batch: Sequence[Path | None], mine: slice) -> tuple[np.ndarray, np.ndarray]:
+        pixels, ok = zip(*pool.map(lambda p: _decode(backbone.view, p), batch[mine]), strict=True)
+        return np.stack(pixels), np.array(ok)
+
+    with ThreadPoolExecutor() as pool:
+        stores = cached(backbone, unique, read, "photo", outputs)
+    found = [key if key and all(key in s for s in stores.values()) else None for key in keys]
+    present = np.array([key is not None for key in found], bool)
+    if present.any():
+        return PhotoFeatures({name: stores[name].gather(found) for name in outputs}, present)
+    shapes = backbone.shapes()
+    zeros: dict[str, np.ndarray] = {
+        name: np.zeros((len(paths), *shapes[name]), _dtype(name)) for name in outputs
+    }
+    return PhotoFeatures(zeros, present)
+
 
 def cached(
     encoder: Encoder,
@@ -59,7 +98,7 @@ def cached(
         batches = computed(encoder, [items[key] for key in todo], read, outputs, narrowed=True)
         for features, ok in batches:
             keys += itertools.compress(todo[done : done + len(ok)], ok)
-            rows.append({name: features[name][ok].astype(dtype(name)) for name in outputs})
+            rows.append({name: features[name][ok].astype(_dtype(name)) for name in outputs})
             done += len(ok)
             bar.update(len(ok))
             is_due = len(keys) >= _CHUNK or time.monotonic() - saved > _CHUNK_SECONDS
@@ -68,11 +107,6 @@ def cached(
                     store.add(keys, np.concatenate([row[name] for row in rows]))
                 keys, rows, saved = [], [], time.monotonic()
     return stores
-
-
-def dtype(output: str) -> type:
-    """Maps are large, so they are kept at half the width."""
-    return np.float32 if output == "pooled" else np.float16
 
 
 def computed(
@@ -114,6 +148,11 @@ def computed(
             yield {name: rows[:count] for name, rows in features.items()}, ok[:count]
 
 
+def _dtype(output: str) -> type:
+    """Returns the dtype that an output is cached in. Feature maps are large, so float16."""
+    return np.float32 if output == "pooled" else np.float16
+
+
 @functools.lru_cache(maxsize=8)
 def _forward(
     module: nn.Module, outputs: tuple[str, ...], mesh: Mesh, options: tuple[tuple[str, str], ...]
@@ -123,46 +162,6 @@ def _forward(
         return {name: features[name] for name in outputs}, ok
 
     return jax.jit(forward, out_shardings=sharding.replicated(mesh), compiler_options=dict(options))
-
-
-_log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class PhotoFeatures:
-    """Row i belongs to photo i. Where `present` is False the row is zero."""
-
-    arrays: dict[str, np.ndarray]
-    present: np.ndarray
-
-
-def extract(
-    backbone: "Backbone",
-    paths: Sequence[Path | None],
-    outputs: tuple[str, ...] = ("pooled",),
-) -> PhotoFeatures:
-    """Returns memory-mapped features: `pooled` as float32 and maps as float16.
-
-    A photo that is None or unreadable is marked absent; an unreadable one is also named.
-    """
-    keys = photo_files.digests(paths)
-    unique = {key: path for key, path in zip(keys, paths, strict=True) if key}
-
-    def read(batch: Sequence[Path | None], mine: slice) -> tuple[np.ndarray, np.ndarray]:
-        pixels, ok = zip(*pool.map(lambda p: _decode(backbone.view, p), batch[mine]), strict=True)
-        return np.stack(pixels), np.array(ok)
-
-    with ThreadPoolExecutor() as pool:
-        stores = cached(backbone, unique, read, "photo", outputs)
-    found = [key if key and all(key in s for s in stores.values()) else None for key in keys]
-    present = np.array([key is not None for key in found], bool)
-    if present.any():
-        return PhotoFeatures({name: stores[name].gather(found) for name in outputs}, present)
-    shapes = backbone.shapes()
-    zeros: dict[str, np.ndarray] = {
-        name: np.zeros((len(paths), *shapes[name]), dtype(name)) for name in outputs
-    }
-    return PhotoFeatures(zeros, present)
 
 
 def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:

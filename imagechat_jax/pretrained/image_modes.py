@@ -51,7 +51,7 @@ MODES = {
 
 
 class Table(NamedTuple):
-    """Pooled features [len(photos), C], found by the photo's name in the data."""
+    """Pooled features [len(photos), channels], found by the photo's name in the data."""
 
     photos: Sequence[str]
     rows: np.ndarray
@@ -95,9 +95,10 @@ class ImageMode:
         if not (self.folder and photos):
             return Table([], np.zeros((0, self.width), np.float32))
         path = self.folder / _table_file(photos)
-        if not storage.is_whole_array(path):
-            raise UserError(f"{path} is missing or cut short. Convert into a new folder.")
-        return Table(photos, np.load(path, mmap_mode="r"))
+        try:
+            return Table(photos, np.load(path, mmap_mode="r"))
+        except (FileNotFoundError, EOFError, ValueError):
+            raise UserError(f"{path} is missing or cut short. Convert into a new folder.") from None
 
     def add(self, tables: Sequence[Table] = ()) -> int:
         """Writes the folder with these features added, and returns how many it now holds."""
@@ -119,7 +120,7 @@ class ImageMode:
 
 
 class ModeBackbone(Backbone):
-    """It keeps the default convolutions: Eigen's make the rounding error four times larger."""
+    """ParlAI's network, on XLA's default convolutions: Eigen's round four times as badly."""
 
     def __init__(self, name: str, mode: ImageMode) -> None:
         super().__init__(name)
@@ -138,7 +139,7 @@ class ModeBackbone(Backbone):
         return module.clone(own_statistics=True), {"params": variables["params"]}
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Imported features must do without the weights."""
+        """Traces the layout alone, since imported features may come without weights."""
         init = self.mode.layout.init_with_output
         outputs, _ = jax.eval_shape(init, jax.random.key(0), self.blank_input())
         return {name: output.shape[1:] for name, output in outputs.items()}
@@ -165,9 +166,7 @@ def find(backbone: str) -> ImageMode | None:
 
 
 def _read_record(folder: Path) -> dict:
-    record = storage.read_json(folder / RECORD)
-    storage.check_format(record, _FORMAT, _VERSION, folder / RECORD)
-    return dict(record)
+    return storage.read_format(folder / RECORD, _FORMAT, _VERSION)
 
 
 def _table_file(photos: Sequence[str]) -> str:

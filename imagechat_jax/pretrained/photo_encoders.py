@@ -20,8 +20,8 @@ from imagechat_jax.pretrained.encoders import Encoder, HubEncoder, Network, Reco
 class Backbone(Encoder):
     """Gives features of photos.
 
-    The module maps uint8 pixels [B, H, W, 3] to a dict: `pooled` [B, C], and any maps
-    [B, h, w, C] that a task asks for by name, such as `grid`.
+    The module maps uint8 pixels [B, height, width, 3] to a dict: `pooled` [B, channels], and
+    any maps [B, height, width, channels] that a task asks for by name, such as `grid`.
 
     Example:
       @imagechat_jax.register("encoder", "mine")  # For config.backbone.name.
@@ -94,7 +94,7 @@ class SiglipImage(HubEncoder, Backbone):
         return _siglip(self.source, self.weights_digest, self._sizes)
 
 
-class ResNet(HubEncoder, Backbone):
+class ResNetBackbone(HubEncoder, Backbone):
     colours = resnet.Colours()
 
     def __init__(self, name: str, revision: str | None, published: bool) -> None:
@@ -125,13 +125,13 @@ class Toy(Backbone):
 
     weights_digest = "toy"
 
-    @property
-    def compiler_options(self) -> dict[str, str]:
-        return _convolution_options()
-
     @functools.cached_property
     def cache_key(self) -> str:
         return storage.digest(self.identity)
+
+    @property
+    def compiler_options(self) -> dict[str, str]:
+        return _convolution_options()
 
     def build(self) -> Network:
         return _toy()
@@ -158,9 +158,8 @@ def read_resnet(source: str, digest: str) -> Network:
 def _siglip(source: str, digest: str, sizes: siglip.Sizes) -> Network:
     module, side = siglip.ImageTower(sizes), sizes.image_size
     with files.reading(source):
-        variables = {
-            "params": siglip.image_params(hub.read_weights(source, "vision_model."), sizes)
-        }
+        weights = hub.read_weights(source, "vision_model.")
+        variables = {"params": siglip.image_params(weights, sizes)}
     needed = jax.eval_shape(module.init, jax.random.key(0), np.zeros((1, side, side, 3), np.uint8))
     if not hub.same_shapes(needed, variables):
         raise UserError(f"The weights of {source} do not fit its config. Name another model.")

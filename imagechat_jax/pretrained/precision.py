@@ -19,12 +19,12 @@ def uses_bfloat16() -> bool:
 
 
 def cache_suffix() -> str:
-    """Keeps the two precisions apart, so that a result never depends on earlier runs."""
+    """Returns a suffix for cache keys, so that the two precisions never share features."""
     return "-bfloat16" if uses_bfloat16() else ""
 
 
 def of_weights(variables: Any) -> Any:
-    """A linear layer multiplies in bfloat16 if its kernel is of that type."""
+    """Casts the kernels to bfloat16 if that is chosen, which makes `Dense` multiply in it."""
     if not uses_bfloat16():
         return variables
     return jax.tree.map_with_path(

@@ -48,7 +48,7 @@ def _as(kind: type, value: Any) -> Any:
 
 @contextlib.contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Names the encoder in a refusal, and in a complaint of files that lack the usual form."""
+    """Turns unsupported or malformed settings into a `UserError` that names the encoder."""
     try:
         yield
     except _UnsupportedError as error:
@@ -67,12 +67,11 @@ class _UnsupportedError(Exception):
 
 
 def _require(settings: Mapping[str, Any], **allowed: tuple[Any, ...]) -> None:
-    """A setting that is absent has its library's default, which is allowed."""
+    """Refuses settings outside the allowed values. An absent one has its library's default."""
     for name, values in allowed.items():
         if (found := settings.get(name)) is not None and found not in values:
-            raise _UnsupportedError(
-                f"its {name} is {found!r}, not {' or '.join(map(repr, values))}"
-            )
+            expected = " or ".join(map(repr, values))
+            raise _UnsupportedError(f"its {name} is {found!r}, not {expected}")
 
 
 def resnet_inputs(source: str) -> tuple[View, resnet.Colours]:
@@ -169,7 +168,7 @@ def bert_text(source: str) -> TextSettings:
 
 
 def _pad_id(tokenizer: Mapping[str, Any], options: Mapping[str, Any]) -> int | None:
-    """config.json's pad_token_id is left alone: it is often another tokenizer's."""
+    """Returns the tokenizer's pad id. That of config.json is often another tokenizer's."""
     token = options.get("pad_token")
     token = token["content"] if isinstance(token, dict) else token
     added = {each["content"]: each["id"] for each in tokenizer["added_tokens"]}

@@ -19,6 +19,12 @@ from imagechat_jax.pretrained import hub
 
 _OTHER_LAYOUT = "its layout is not that of a plain ResNet, ResNeXt or SigLIP"
 _UNUSED = re.compile(r"^(fc|classifier)\.|num_batches_tracked$")
+_NORM_PLACES = {
+    "weight": ("params", "scale"),
+    "bias": ("params", "bias"),
+    "running_mean": ("batch_stats", "mean"),
+    "running_var": ("batch_stats", "var"),
+}
 
 Norm = Callable[[jax.Array], jax.Array]
 
@@ -92,10 +98,10 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    """Maps uint8 pixels [B, H, W, 3] to named features.
+    """Maps uint8 pixels [B, height, width, 3] to named features.
 
-    `pooled` is [B, C]. `grid`, `fine` and `finest` are the maps [B, H, W, C] of the last
-    three stages, at strides 32, 16 and 8.
+    `pooled` is [B, channels]. `grid`, `fine` and `finest` are the maps
+    [B, height, width, channels] of the last three stages, at strides 32, 16 and 8.
     """
 
     depths: tuple[int, ...]
@@ -127,14 +133,6 @@ class ResNet(nn.Module):
     @nn.nowrap
     def variable_shapes(self) -> Any:
         return jax.eval_shape(self.init, jax.random.key(0), np.zeros((1, 64, 64, 3), np.uint8))
-
-
-_NORM_PLACES = {
-    "weight": ("params", "scale"),
-    "bias": ("params", "bias"),
-    "running_mean": ("batch_stats", "mean"),
-    "running_var": ("batch_stats", "var"),
-}
 
 
 def _place(key: str) -> tuple[tuple[str, ...], bool] | None:

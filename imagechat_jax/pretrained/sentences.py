@@ -68,12 +68,12 @@ class SentenceEncoder(Encoder):
         return stores["pooled"].gather(keys)
 
     def encode_unstored(self, texts: Sequence[str]) -> np.ndarray:
-        """Like `encode`, for the many passing texts that a model writes itself."""
+        """Like `encode`, without the cache: for texts that a model generates."""
         batches = extraction.computed(self, texts, self._read)
         return np.concatenate([features["pooled"] for features, _ in batches])
 
     def _cache_keys(self, texts: Sequence[str]) -> list[str]:
-        """By ids, since nothing else tells that a plug-in's `tokens` was edited."""
+        """Keys a text by its ids, so that editing a plug-in's `tokens` invalidates the cache."""
         return [storage.digest(row.tolist()) for row in self.tokens(texts)]
 
     def _lengths(self, texts: Sequence[str]) -> np.ndarray:
@@ -106,7 +106,7 @@ class _Transformer(HubEncoder, SentenceEncoder):
         return storage.digest(self.identity, vars(self.sizes))
 
     def tokens(self, texts: Sequence[str]) -> np.ndarray:
-        """A longer text is cut, and keeps its closing token."""
+        """Truncates a longer text, keeping its end token."""
         length = min(self.settings.max_tokens, self.sizes.max_position_embeddings)
         ids = np.full((len(texts), length), self.pad_id, np.int32)
         clean = list(map(self._cleaned, texts))
@@ -134,8 +134,8 @@ class _Transformer(HubEncoder, SentenceEncoder):
         return module, {"params": params}
 
 
-class Bert(_Transformer):
-    """Padding is id 0 throughout the package, so another pad id trades places with 0."""
+class BertEncoder(_Transformer):
+    """A BERT. Padding is id 0 throughout the package, so another pad id is swapped with 0."""
 
     can_pack = True
 
@@ -155,9 +155,9 @@ class Bert(_Transformer):
         return files.bert_text(self.source)
 
     def tokens(self, texts: Sequence[str]) -> np.ndarray:
-        return self._traded(super().tokens(texts))
+        return self._swap_padding(super().tokens(texts))
 
-    def _traded(self, ids: np.ndarray) -> np.ndarray:
+    def _swap_padding(self, ids: np.ndarray) -> np.ndarray:
         return np.where(ids == self.pad_id, 0, np.where(ids == 0, self.pad_id, ids))
 
     def build(self) -> Network:
@@ -165,7 +165,7 @@ class Bert(_Transformer):
             params = bert.params(hub.read_weights(self.source), self.sizes)
             if self.pad_id:
                 table = params["tokens"]["embedding"]
-                params["tokens"]["embedding"] = table[self._traded(np.arange(len(table)))]
+                params["tokens"]["embedding"] = table[self._swap_padding(np.arange(len(table)))]
             heads = []
             for n, (folder, activation, digest) in enumerate(self.settings.heads):
                 head = str(hub.locate(self.source, f"{folder}/{hub.WEIGHTS}").parent)
@@ -213,7 +213,7 @@ def open_encoder(name: str, revision: str | None = None, published: bool = True)
         kind = hub.read_json(hub.at(name, revision), hub.CONFIG).get("model_type")
         if kind not in ("bert", "siglip"):
             raise UserError(f"{name} is a {kind} model. Name SigLIP, or a BERT such as MiniLM.")
-        encoder = (Bert if kind == "bert" else SiglipText)(name, revision)
+        encoder = (BertEncoder if kind == "bert" else SiglipText)(name, revision)
         if published:
             encoder.settings = encoder.published_settings()
     return encoder

@@ -57,7 +57,7 @@ class Layers(nn.Module):
 
 
 class ImageTower(nn.Module):
-    """Maps uint8 pixels [B, H, W, 3] to `pooled` [B, D] and the patch map `grid`."""
+    """Maps uint8 pixels [B, height, width, 3] to `pooled` [B, D] and the patch map `grid`."""
 
     sizes: Sizes
     lora_rank: int = 0

@@ -121,8 +121,8 @@ def _comparison(one: str, other: str, measure: str, margins: np.ndarray, rows: R
 def _of_reference(rows: Rows, references: dict[int, Response] | None, top: int) -> Table:
     if not references or rows[0].system == REFERENCE:
         return {}
-    with_columns = _values([references[row.screen] for row in rows])
-    ratio, interval = statistics.ratio(_values(rows), with_columns, _photos(rows), top)
+    theirs = _values([references[row.screen] for row in rows])
+    ratio, interval = statistics.ratio(_values(rows), theirs, _photos(rows), top)
     return {"of_reference": ratio, "of_reference_interval": interval}
 
 

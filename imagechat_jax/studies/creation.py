@@ -23,7 +23,7 @@ from imagechat_jax.studies.sources import StudyData
 
 _LONGEST_SIDE = 1024
 _OPTIONAL = ("model", "predictions", "raters", "styles", "turns")
-_DEALT_SPLITS = (*["train"] * 4, "valid", *["train"] * 4, "test")
+_SPLIT_CYCLE = (*["train"] * 4, "valid", *["train"] * 4, "test")
 
 _log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ def create(path: Path, plan: StudyPlan, overwrite: bool = False) -> dict[str, An
     if kind.photos_each:
         items = _grouped(items, plan.per_rater)
     # An official split is kept, so that no held-out photo finds its way into training.
-    dealt = (source.split,) if source.split else _DEALT_SPLITS
-    items = [{**item, "split": dealt[n % len(dealt)]} for n, item in enumerate(items)]
+    cycle = (source.split,) if source.split else _SPLIT_CYCLE
+    items = [{**item, "split": cycle[n % len(cycle)]} for n, item in enumerate(items)]
     settings = dataclasses.asdict(plan) | {"passed_over": passed_over}
     photos = ((name, _photo_file(copies[name], name).read_bytes()) for name in sorted(copies))
     with storage.atomic(path) as scratch:
@@ -105,12 +105,12 @@ def _make_items(
     kind: kinds.Kind, plan: StudyPlan, source: StudyData, drafts: Path
 ) -> tuple[list[Item], dict[str, Path], int]:
     """Returns the first usable photos' items, their photos' drafts, and the number passed over."""
-    maker, made, copies = ItemBuilder(plan, source), [], {}
+    builder, made, copies = ItemBuilder(plan, source), [], {}
     reasons: collections.Counter[str] = collections.Counter()
     with progress.bar("Photos", total=min(plan.photos, len(source.paths)), delay=2) as bar:
         for name in source.paths:
             try:
-                write = functools.partial(_write_draft, kind, maker, name, source)
+                write = functools.partial(_write_draft, kind, builder, name, source)
                 draft = caches.folder(drafts / storage.digest(name), write)
             except (Lacking, PhotoError) as error:
                 reasons[str(error)] += 1
@@ -130,10 +130,10 @@ def _make_items(
 
 
 def _write_draft(
-    kind: kinds.Kind, maker: ItemBuilder, photo: str, source: StudyData, draft: Path
+    kind: kinds.Kind, builder: ItemBuilder, photo: str, source: StudyData, draft: Path
 ) -> None:
     """Copies the items' photos, small and without the tags that tell where they were taken."""
-    if not (items := list(kind.items(maker, photo))):
+    if not (items := list(kind.items(builder, photo))):
         raise Lacking("The data has no text for it.")
     for name in _shown(items):
         image = open_photo(source.paths[name])

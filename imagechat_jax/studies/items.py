@@ -55,11 +55,11 @@ class ItemBuilder:
                 style = dialogue.styles[turn]
                 replies = {n: s.reply(photo, turn, style) for n, s in self._repliers.items()}
                 context = {**self._context(photo, turn), "style": style}
-                yield context, _evened(dialogue.texts[turn]), _all_evened(replies)
+                yield context, _normalised(dialogue.texts[turn]), _all_normalised(replies)
 
     def _context(self, photo: str, turn: int) -> Item:
         history = self._source.dialogues[photo].texts[:turn]
-        return {"photo": photo, "turn": turn + 1, "history": list(map(_evened, history))}
+        return {"photo": photo, "turn": turn + 1, "history": list(map(_normalised, history))}
 
     def styled_replies(self, photo: str) -> Iterator[Item]:
         *history, reference = self._source.dialogues[photo].texts
@@ -69,15 +69,18 @@ class ItemBuilder:
                 label = f"{name}, {styles.short_name(style)}" if style else name
                 texts[label] = system.reply(photo, turn, style)
         if reference:
-            yield {**self._context(photo, turn), "texts": _all_evened(texts)}
+            yield {**self._context(photo, turn), "texts": _all_normalised(texts)}
 
     def narratives(self, photo: str) -> Iterator[Item]:
         texts = {name: system.narrative(photo) for name, system in self._narrators.items()}
-        yield {"photo": photo, "texts": _all_evened(texts)}
+        yield {"photo": photo, "texts": _all_normalised(texts)}
 
     def single_questions(self, photo: str) -> Iterator[Item]:
         for name, system in self._narrators.items():
-            yield {"photo": photo, "texts": {name: _evened(next(iter(system.questions(photo))))}}
+            yield {
+                "photo": photo,
+                "texts": {name: _normalised(next(iter(system.questions(photo))))},
+            }
 
     def reflections(self, photo: str, on_new_photo: bool = False) -> Iterator[Item]:
         """The first system asks, and every system narrates for each of its choices."""
@@ -85,7 +88,7 @@ class ItemBuilder:
         new_photo = self._asker.new_photo(photo) if on_new_photo else ""
         narratives = {
             choice: {
-                name: _evened(system.narrative(photo, offer["question"], choice, new_photo))
+                name: _normalised(system.narrative(photo, offer["question"], choice, new_photo))
                 for name, system in self._narrators.items()
             }
             for choice in offer["choices"]
@@ -120,11 +123,11 @@ class ItemBuilder:
         yield {"photo": photo}
 
 
-def _evened(text: str) -> str:
+def _normalised(text: str) -> str:
     """Spaces and capitalises all texts alike, or "it 's nice ." would give its writer away."""
     spaced = " ".join(text.replace("’", "'").split())
     return detokenize(_SPLIT_CONTRACTION.sub("", spaced).split()) or _NOTHING
 
 
-def _all_evened(texts: dict[str, str]) -> dict[str, str]:
-    return {name: _evened(text) for name, text in texts.items()}
+def _all_normalised(texts: dict[str, str]) -> dict[str, str]:
+    return {name: _normalised(text) for name, text in texts.items()}

@@ -22,7 +22,7 @@ class Kind:
     source: Callable[[StudyPlan], sources.StudyData] = sources.of_photos
     takes: tuple[str, ...] = ("model", "predictions", "raters")  # Of the optional settings.
     starter: str = ""  # The model, if no system is given.
-    baselines: tuple[str, ...] = ()  # That a narrative model can stand in for.
+    baselines: tuple[str, ...] = ()  # Those that `--baselines` may name.
     control: str = ""  # The baseline that is used if none is asked for.
     raters: int = 1  # For each item.
     in_turns: bool = False  # Whether different people take an item's screens in turn.

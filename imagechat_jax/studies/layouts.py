@@ -92,7 +92,7 @@ def _offer(item: Item, lines: int) -> Screen:
 
 
 def _cards(texts: Mapping[str, str], fields: Sequence[Field]) -> list[Card]:
-    """A text shown twice would mark itself as a machine's, so equal texts share a card."""
+    """Returns a card for each distinct text. A text shown twice would look machine-made."""
     systems = collections.defaultdict(list)
     for system, text in texts.items():
         systems[text].append(system)

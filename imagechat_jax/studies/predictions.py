@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax.data import text_files
 from imagechat_jax.data.annotations import fields
-from imagechat_jax.data.csv_records import read_csv_records
+from imagechat_jax.data.csv_records import read_records
 from imagechat_jax.data.problems import RecordError, refuse
-from imagechat_jax.data.text_files import read_json_records
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.sources import StudyData
 from imagechat_jax.text.styles import short_name
@@ -61,12 +59,12 @@ class StoredNarratives:
         parsed |= {name: _optional(record, name) for name in ("question", "answer", "new_photo")}
         if parsed["new_photo"]:
             parsed["new_photo"] = self._source.name_in(record, "new_photo")
-        told = next((name for name in ("narrative", "caption") if name in record), None)
-        if not told and not parsed["question"]:
+        key = next((name for name in ("narrative", "caption") if name in record), None)
+        if not key and not parsed["question"]:
             raise RecordError('The record has no "narrative" and no "question". Add one.')
         return parsed | {
             "choices": fields.texts(record, "choices", "|"),
-            "narrative": " ".join(fields.texts(record, told)) if told else None,
+            "narrative": " ".join(fields.texts(record, key)) if key else None,
         }
 
     def questions(self, photo: str) -> dict[str, list[str]]:
@@ -91,17 +89,13 @@ class StoredNarratives:
     ) -> str:
         wanted = {"question": question, "answer": answer, "new_photo": new_photo}
         matching = (r for r in self._by_photo[photo] if wanted.items() <= r.items())
-        if told := [r["narrative"] for r in matching if r["narrative"] is not None]:
-            return " ".join(dict.fromkeys(told))  # Some systems write a record for each region.
+        if texts := [r["narrative"] for r in matching if r["narrative"] is not None]:
+            return " ".join(dict.fromkeys(texts))  # Some systems write a record for each region.
         raise Lacking(f"{self._path} has no narrative of it{' for a choice' if answer else ''}.")
 
 
 def _records(path: Path, parse: Callable[[Any], Any]) -> Iterator[Any]:
-    is_table = text_files.format_suffix(path) in (".csv", ".tsv")
-    rows = (
-        read_csv_records(path, ["photo"], refuse) if is_table else read_json_records(path, refuse)
-    )
-    return fields.converted(rows, path, refuse, parse)
+    return fields.converted(read_records(path, ["photo"], refuse), path, refuse, parse)
 
 
 def _optional(record: dict[str, Any], name: str) -> str:

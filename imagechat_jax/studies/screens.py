@@ -70,7 +70,7 @@ class Screen:
         return [field.check(given) for field, given in zip(self.fields, answer, strict=True)]
 
     def blinded(self) -> dict[str, Any]:
-        """All that a browser may know, but for the photos. It names what to keep, not to hide."""
+        """Returns what a browser may see, by an allow-list, so no system's name leaks."""
         kept = ("prompt", "hint", "options", "lines")
         cards = [
             {"text": card.text, "fields": [{k: getattr(f, k) for k in kept} for f in card.fields]}

@@ -17,7 +17,7 @@ _BANDS = {0.2: "slight", 0.4: "fair", 0.6: "moderate", 0.8: "substantial", 1.0: 
 
 
 def share(hits: ArrayLike, photos: ArrayLike) -> tuple[float, list[float]]:
-    """A percentage and its Wilson interval, widened as far as ratings of one photo go together."""
+    """Returns a percentage and its Wilson interval, with ratings clustered by photo."""
     return intervals.mean_interval(100.0 * np.asarray(hits), photos)
 
 

@@ -54,8 +54,7 @@ class Workdir:
 
     def save_file(self, name: str, content: bytes) -> str:
         """Returns where the file now is."""
-        with storage.atomic(self._folder.path / name) as scratch:
-            scratch.write_bytes(content)
+        storage.write_bytes(self._folder.path / name, content)
         self._folder.publish(name)
         return f"{self._folder}/{name}"
 

@@ -1,1 +1,1 @@
-"""Tokenisers, style names and sentence rules."""
+"""The word vocabulary, style names and the safety policy."""

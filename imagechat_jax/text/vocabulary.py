@@ -86,10 +86,7 @@ class Vocabulary:
     @classmethod
     def of_size(cls, size: int) -> "Vocabulary":
         """Returns made-up words, "0" among them, for compiling without data."""
-        empty = cls.build(Tokenizer(), [])
-        return cls(
-            empty.tokenizer, (*empty.words, *map(str, range(size - len(empty)))), (1,) * size
-        )
+        return cls(Tokenizer(), (*SPECIALS, *map(str, range(size - len(SPECIALS)))), (1,) * size)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Vocabulary":

@@ -43,8 +43,7 @@ class Checkpoints:
         def read() -> dict[str, Any] | None:
             if (folder := self._newest_sound()) is None:
                 return None
-            record = storage.read_json(folder / _RECORD)
-            storage.check_format(record, _FORMAT, _VERSION, folder / _RECORD)
+            record = storage.read_format(folder / _RECORD, _FORMAT, _VERSION)
             leaves.extend(jax.tree.leaves(self._read_arrays(folder, target)))
             return dict(record["progress"])
 

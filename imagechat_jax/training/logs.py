@@ -49,8 +49,7 @@ class Curves:
                     row = json.loads(line)
                     if row["part"] != self._part or row["step"] <= start:
                         kept.append(line + b"\n")
-            with storage.atomic(path) as scratch:
-                scratch.write_bytes(b"".join(kept))
+            storage.write_bytes(path, b"".join(kept))
         folder = self._workdir.path / self._board_name
         folder.mkdir(parents=True, exist_ok=True)
         # Not SummaryWriter, whose thread dies on a full disk and leaves the run hanging.

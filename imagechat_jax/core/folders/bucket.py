@@ -20,10 +20,11 @@ from imagechat_jax.core.folders.local import LOCK, Folder
 from imagechat_jax.errors import UserError
 
 _TRANSFERS = 8
+_FAILURES = (GoogleAPIError, GoogleAuthError, DataCorruption, requests.RequestException)
 
 
 class BucketFolder(Folder):
-    """The bucket holds the truth, so the local copy may be lost at any time."""
+    """The bucket is authoritative: the local copy may be lost at any time."""
 
     def __init__(self, url: str, copy: Path) -> None:
         super().__init__(copy)
@@ -96,7 +97,7 @@ class BucketFolder(Folder):
                 self._discard_copy()
 
     def _discard_copy(self) -> None:
-        """What a killed run left here may never have reached the bucket."""
+        """Empties the local copy, since a killed run's files may never have been uploaded."""
         for path in self.path.iterdir():
             if path.name != LOCK:
                 storage.remove(path)
@@ -109,9 +110,8 @@ class BucketFolder(Folder):
             )
 
     def _files(self, name: str) -> list[Path]:
-        return [
-            path for path in (self.path / name, *(self.path / name).rglob("*")) if path.is_file()
-        ]
+        top = self.path / name
+        return [path for path in (top, *top.rglob("*")) if path.is_file()]
 
     def _blobs(self, bucket: Any, name: str) -> dict[Path, Any]:
         """Returns the objects at or under a name, by their local path."""
@@ -130,12 +130,7 @@ class BucketFolder(Folder):
         try:
             self._client = self._client or gcs.Client(project=None)
             yield self._client.bucket(self._bucket_name)
-        except (
-            GoogleAPIError,
-            GoogleAuthError,
-            DataCorruption,
-            requests.RequestException,
-        ) as error:
+        except _FAILURES as error:
             raise UserError(
                 f"Cannot use {self}: {error}. Check the bucket's name, the connection and your "
                 "access (gcloud auth application-default login), then repeat the command."

@@ -43,7 +43,7 @@ class Lease:
             _, generation = self._read()
             if generation not in (0, first):
                 return False
-        # A retried write that had got through fails here too, so the object has the last word.
+        # A retried write that had got through fails here too, so ownership is read back.
         with contextlib.suppress(PreconditionFailed):
             self._write(generation)
         if held := self.is_held():

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from imagechat_jax.data import text_files
 from imagechat_jax.data.annotations import fields
-from imagechat_jax.data.csv_records import identifier, read_csv_records
+from imagechat_jax.data.csv_records import identifier, read_csv_records, read_records
 from imagechat_jax.data.problems import Problem, RecordError, Report
 from imagechat_jax.data.records import Record
 from imagechat_jax.data.text_files import read_json_records
@@ -136,10 +135,8 @@ def photos_by_id(report: Report, path: Path) -> dict[str, str]:
 def captions(report: Report, path: Path) -> Iterator[Record]:
     def caption(record: Any) -> Record:
         text = fields.text(record, "caption")
-        return {
-            "photo": file.listed(photos, "images", record, "image_id"),
-            "text": _not_blank(text),
-        }
+        photo = file.listed(photos, "images", record, "image_id")
+        return {"photo": photo, "text": _not_blank(text)}
 
     file = _Lists(path, report)
     photos = file.by_id("images", "id", _photo_name)
@@ -205,12 +202,6 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _rows(path: Path, columns: tuple[str, ...], report: Report) -> Iterator[tuple[str, Any]]:
-    if text_files.format_suffix(path) in (".csv", ".tsv"):
-        return read_csv_records(path, columns, report)
-    return read_json_records(path, report)
-
-
 def narratives(
     report: Report, path: Path, ids: Mapping[str, str] | None = None, may_be_empty: bool = False
 ) -> Iterator[Record]:
@@ -239,7 +230,8 @@ def narratives(
             raise RecordError(f'"{key}" is empty. Fill it in, or remove the record.')
         return {"photo": photo(record), "text": " ".join(filter(None, sentences))}
 
-    return fields.converted(_rows(path, ("photo", "narrative"), report), path, report, narrative)
+    rows = read_records(path, ("photo", "narrative"), report)
+    return fields.converted(rows, path, report, narrative)
 
 
 def choices(report: Report, path: Path) -> Iterator[Record]:
@@ -256,5 +248,5 @@ def choices(report: Report, path: Path) -> Iterator[Record]:
             "choices": list(filter(None, offered)),
         }
 
-    rows = _rows(path, ("user", "photo", "question", "answer"), report)
+    rows = read_records(path, ("user", "photo", "question", "answer"), report)
     return fields.converted(rows, path, report, choice)

@@ -22,7 +22,7 @@ class Reduction:
 
     @classmethod
     def fit(cls, maps: np.ndarray, cells: int, width: int) -> "Reduction":
-        """Finds the axes of an even sample of maps [N, H, W, C]."""
+        """Finds the axes of an even sample of maps [N, height, width, channels]."""
         from scipy import linalg
 
         sample = maps[:: max(len(maps) * cells**2 // _SAMPLE_CELLS, 1)]

@@ -20,8 +20,7 @@ def replace(folder: Folder, content: bytes) -> int | None:
         with storage.atomic(folder.path / _NAME.format(number)) as scratch:
             shutil.copyfile(current, scratch)
         folder.publish(_NAME.format(number))
-    with storage.atomic(current) as scratch:
-        scratch.write_bytes(content)
+    storage.write_bytes(current, content)
     folder.publish(manifest.INDEX)
     return number
 

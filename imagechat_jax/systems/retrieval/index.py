@@ -50,8 +50,7 @@ class Index:
         return np.array([reply.turn for reply in self.replies], np.int32)
 
     def save(self, folder: Path, quantised: bool = False) -> None:
-        with storage.atomic(folder / manifest.INDEX) as scratch:
-            scratch.write_bytes(self.to_bytes(quantised))
+        storage.write_bytes(folder / manifest.INDEX, self.to_bytes(quantised))
 
     def to_bytes(self, quantised: bool = False) -> bytes:
         """`quantised` stores a byte for each number, with a scale for each column."""

@@ -99,7 +99,7 @@ class PhotoSettings:
 
 
 class PhotoInput(nn.Module):
-    """Normalises pooled features [B, C]. A missing photo is zero, and stays so."""
+    """Normalises pooled features [B, channels]. A missing photo is zero, and stays so."""
 
     settings: PhotoSettings
 
