@@ -47,8 +47,8 @@ def register(kind: str, name: str) -> Callable[[_Value], _Value]:
     def add(value: _Value) -> _Value:
         if not _is_built_in(value):
             _load_systems()
-            if _is_built_in(_entries[kind].get(name)):
-                raise UserError(f"The {kind} {name!r} is built in. Register yours by another name.")
+        if _is_built_in(earlier := _entries[kind].get(name)) and earlier != value:
+            raise UserError(f"The {kind} {name!r} is built in. Register yours by another name.")
         _entries[kind][name] = value
         return value
 
@@ -60,6 +60,10 @@ def lookup(kind: str, name: str) -> Any:
 
     Example:
       class HardNegatives(imagechat_jax.lookup("task", "retrieval")): ...
+
+      config = imagechat_jax.load_config("generative:smoke")
+      task = imagechat_jax.lookup("task", config.task).prepare(config)
+      variables = task.module.init(jax.random.key(0), task.blank_batch(2))  # A plain Flax module.
     """
     if not has(kind, name):
         raise UserError(
@@ -114,8 +118,8 @@ def _check_kind(kind: str) -> None:
 
 
 def _is_built_in(value: Any) -> bool:
-    home = value if isinstance(value, str) else getattr(value, "__module__", "")
-    return home.startswith(f"{_PACKAGE}.")
+    """The package registers its own by their import paths, so that listing them is quick."""
+    return isinstance(value, str) and value.startswith(f"{_PACKAGE}.")
 
 
 @functools.cache

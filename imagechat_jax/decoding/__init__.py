@@ -1,6 +1,12 @@
 """Beam search, greedy search and sampling as one traceable loop over a step callback.
 
-Axes: B rows, W beams or samples of a row, V vocabulary, T `max_length`, S context tokens.
+Example:
+  def step(cache, last, position):  # A bigram model, whose `table` [V, V] holds logits.
+      return table[last], cache
+
+  tokens = decoding.SpecialTokens(start=1, end=2, pad=0, banned=(0, 1))
+  found = jax.jit(lambda: decoding.decode(step, (), 1, decoding.Options(width=4), tokens))()
+  best = found.tokens[0, 0, : found.lengths[0, 0]]
 """
 
 from imagechat_jax.decoding.hypotheses import NO_HYPOTHESIS, Hypotheses

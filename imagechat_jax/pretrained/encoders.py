@@ -164,6 +164,13 @@ def plug_in(name: str, kind: Any) -> Any:
     return found(name)
 
 
+def require_plug_ins(metadata: Mapping[str, Any]) -> None:
+    """Names a missing encoder when a model is opened, and not at the first photo."""
+    for record in metadata.values():
+        if isinstance(record, Mapping) and "identity" in record and is_plug_in(record["name"]):
+            plug_in(record["name"], Encoder)
+
+
 def check_weights(encoder: Encoder, record: Record) -> None:
     """Refuses weights other than those that a model was trained on."""
     found, expected = encoder.weights_digest, record["identity"]["weights"]
