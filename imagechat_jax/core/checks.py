@@ -24,7 +24,7 @@ _CHOICES = {
 _POSITIVE = (
     *(".batch_size", ".epochs", ".checkpoint_every", ".log_every", ".width", ".heads"),
     *(".feed_forward", ".photo_layers", ".max_tokens", ".history_turns", ".history_tokens"),
-    ".decoder_layers",
+    *(".decoder_layers", ".accumulate"),
 )
 _PATHS = (".source", ".images", ".init.model", ".backbone.name", ".sentences.name")
 
@@ -79,4 +79,4 @@ def make_paths_absolute(config: ConfigDict) -> None:
     for name, value in flatten(config).items():
         is_path = f".{name}".endswith(_PATHS) and value and value != "synthetic"
         if is_path and os.path.isdir(folder := os.path.expanduser(value)):
-            config[name] = os.path.realpath(folder)
+            config.update_from_flattened_dict({name: os.path.realpath(folder)})

@@ -28,6 +28,7 @@ def changed(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
 def train_section(**changes: Any) -> ConfigDict:
     defaults = {
         "batch_size": 500,
+        "accumulate": 1,  # Slices of a batch, whose gradients are computed in turn.
         "epochs": 100.0,
         "steps": 0,  # If set, it replaces `epochs`.
         "optimizer": "adam",

@@ -18,6 +18,8 @@ from imagechat_jax.data.packing import Packing
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD
 
+Mixture = tuple[tuple[int, int], ...]
+
 
 class Column(Protocol):
     """A NumPy array, or anything else that gives an array for row numbers."""
@@ -59,6 +61,8 @@ class Examples:
     photo_contents: Sequence[str] = ()  # Each one's digest, or "" if it has no sound file.
     sees_photos: bool = True  # If not, a run may resume although the photos have changed.
     info: Any = None  # Whatever else the task needs for scoring.
+    # For sources that lie end to end: each one's count of rows, and how many an epoch draws.
+    mixture: Mixture = ()
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -98,6 +102,18 @@ class Examples:
                 )
                 batch[name] = gather_indices[sharding.host_rows(len(gather_indices))]
         return {**batch, "mask": mine >= 0}
+
+
+def stacked(slices: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Returns a batch's slices on a second axis, after the rows. A lone slice stays as it is."""
+    if len(slices) == 1:
+        return slices[0]
+
+    def join(parts: list[np.ndarray]) -> np.ndarray:
+        rows = max(map(len, parts))  # Only packings' indices differ in length.
+        return np.stack([p if len(p) == rows else _pad(p, rows) for p in parts], axis=1)
+
+    return {name: join([part[name] for part in slices]) for name in slices[0]}
 
 
 def _pad(array: np.ndarray, rows: int) -> np.ndarray:
@@ -184,8 +200,9 @@ class Pixels:
         return len(self.paths)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(rows, return_inverse=True)
         with ThreadPoolExecutor() as pool:
-            return np.stack(list(pool.map(self._decode, rows)))
+            return np.stack(list(pool.map(self._decode, distinct)))[places.reshape(np.shape(rows))]
 
     def _decode(self, row: int) -> np.ndarray:
         if path := self.paths[row]:
@@ -195,18 +212,24 @@ class Pixels:
 
 @dataclasses.dataclass(frozen=True)
 class BatchSchedule:
-    """Each epoch is a fresh shuffle of all examples, and its last batch may be short."""
+    """Each epoch is a fresh shuffle of all examples, and its last batch may be short.
+
+    Of a `mixture`, an epoch takes each source's next rows, so that all come equally often.
+    """
 
     examples: int
     batch_size: int
     steps: int
     seed: int
+    slices: int = 1
+    mixture: Mixture = ()
 
     @classmethod
-    def of(cls, config: ConfigDict, examples: int) -> "BatchSchedule":
+    def of(cls, config: ConfigDict, examples: int, mixture: Mixture = ()) -> "BatchSchedule":
+        examples = sum(drawn for _, drawn in mixture) or examples
         size = min(config.train.batch_size, examples)
         steps = config.train.steps or math.ceil(config.train.epochs * math.ceil(examples / size))
-        return cls(examples, size, steps, config.seed)
+        return cls(examples, size, steps, config.seed, config.train.accumulate, mixture)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -214,13 +237,19 @@ class BatchSchedule:
 
     def rows(self, step: int) -> np.ndarray:
         epoch, place = divmod(step, self.steps_per_epoch)
-        order = _shuffle(self.examples, self.seed, epoch)
+        order = _shuffle(self.examples, self.seed, epoch, self.mixture)
         return order[place * self.batch_size : (place + 1) * self.batch_size]
 
 
 @functools.lru_cache(maxsize=2)
-def _shuffle(count: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.RandomState([seed, epoch]).permutation(count)
+def _shuffle(count: int, seed: int, epoch: int, mixture: Mixture) -> np.ndarray:
+    order = np.random.RandomState([seed, epoch]).permutation(count)
+    drawn, start = [], 0
+    for size, quota in mixture:
+        cycle = start + np.random.RandomState(seed).permutation(size)
+        drawn.append(cycle[(epoch * quota + np.arange(quota)) % size])
+        start += size
+    return np.concatenate(drawn)[order] if mixture else order
 
 
 def sharded_batches(
@@ -229,10 +258,12 @@ def sharded_batches(
     """Yields global batches from step `start`, read ahead. A host reads only its own rows."""
     import grain  # It takes a second, which chatting should not pay.
 
-    steps = grain.MapDataset.range(start, schedule.steps)
-    loaded = steps.map(
-        lambda step: examples.host_batch(schedule.rows(step), schedule.batch_size, mesh)
-    )
+    def read(step: int) -> dict[str, np.ndarray]:
+        size = math.ceil(schedule.batch_size / schedule.slices)
+        slices = np.array_split(schedule.rows(step), schedule.slices)
+        return stacked([examples.host_batch(rows, size, mesh) for rows in slices])
+
+    loaded = grain.MapDataset.range(start, schedule.steps).map(read)
     for batch in loaded.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)):
         yield sharding.from_host_rows(batch, mesh)
 

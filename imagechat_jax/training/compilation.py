@@ -1,5 +1,6 @@
 """Compiling a config's programs with the TPU compiler, on a machine that has no TPU."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from ml_collections import ConfigDict
 
 from imagechat_jax import registry
 from imagechat_jax.core import configs, progress, sharding
+from imagechat_jax.data.examples import stacked
 from imagechat_jax.errors import UserError
 from imagechat_jax.training import step, topologies
 from imagechat_jax.training.task import Task, Variables
@@ -40,8 +42,14 @@ def _lowered(task: Task, mesh: Mesh) -> Iterator[tuple[str, Any]]:
     optimizer = step.make_optimizer(task, train.steps or 1000)  # The count shapes no array.
     state = jax.eval_shape(lambda variables: step.new_state(variables, optimizer), variables)
     placed = sharding.for_state(state, mesh, train.sharding == "full")
-    batch = task.typical_batch(train.batch_size, mesh)
-    yield "step", step.make_step(task, optimizer, placed, mesh).lower(state, frozen, batch)
+    base = jax.tree.map(
+        lambda array, place: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=place),
+        frozen,
+        sharding.for_state(frozen, mesh, train.sharding == "full"),
+    )
+    batch = task.typical_batch(math.ceil(train.batch_size / train.accumulate), mesh)
+    batch = stacked([batch] * train.accumulate)
+    yield "step", step.make_step(task, optimizer, placed, mesh).lower(state, base, batch)
 
     if program := task.search_program(mesh):
         search, batch = program
@@ -69,7 +77,8 @@ def _compiled(lowered: Any, name: str, topology: str) -> Any:
             raise
         raise UserError(
             f"The {name} does not fit on a {topology}: {str(error).splitlines()[0]}\nTry a smaller "
-            "train.batch_size, train.sharding=full, train.dtype=bfloat16 or a larger slice."
+            "train.batch_size, train.accumulate=4, train.sharding=full, train.dtype=bfloat16 "
+            "or a larger slice."
         ) from None
 
 

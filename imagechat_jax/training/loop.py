@@ -51,10 +51,15 @@ class Trainer:
         self._task, self._train, self._valid = task, train, valid
         self._workdir, self._part = workdir, part
         self._settings = task.config.train
-        self._plan = BatchSchedule.of(task.config, len(train))
+        self._plan = BatchSchedule.of(task.config, len(train), train.mixture)
         self._mesh = sharding.make_mesh()
         self._optimizer = steps.make_optimizer(task, self._plan.steps)
-        self._frozen = sharding.on_all_devices(task.frozen_params())
+        frozen, self._is_sharded = task.frozen_params(), self._settings.sharding == "full"
+        self._frozen = (
+            sharding.to_devices(frozen, sharding.for_state(frozen, self._mesh, True))
+            if self._is_sharded
+            else sharding.on_all_devices(frozen)
+        )
         self._checkpoints = Checkpoints(workdir, part)
         self._progress = Progress()
 
@@ -86,7 +91,7 @@ class Trainer:
             return steps.new_state(variables, self._optimizer)
 
         shapes = jax.eval_shape(new_state, variables)
-        placed = sharding.for_state(shapes, self._mesh, self._settings.sharding == "full")
+        placed = sharding.for_state(shapes, self._mesh, self._is_sharded)
         self._step = steps.make_step(self._task, self._optimizer, placed, self._mesh)
         self._copy = jax.jit(lambda x: jax.tree.map(jnp.copy, x), out_shardings=placed.variables)
         abstract = jax.tree.map(lambda shape, place: shape.update(sharding=place), shapes, placed)

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from imagechat_jax.core import sharding
 from imagechat_jax.nn.layers import Batch
-from imagechat_jax.training.task import Task, Variables
+from imagechat_jax.training.task import LossOutput, Task, Variables
 
 
 @struct.dataclass
@@ -67,20 +67,18 @@ def new_state(variables: Variables, optimizer: optax.GradientTransformation) -> 
 def make_step(
     task: Task, optimizer: optax.GradientTransformation, shardings: TrainState, mesh: Mesh
 ) -> jax.stages.Wrapped:
-    """Returns the jitted `step(state, frozen, batch)`, which reuses the state's memory."""
-    seed = task.config.seed
+    """Returns the jitted `step(state, frozen, batch)`, which reuses the state's memory.
+
+    `frozen` is used wherever it lies. With `train.accumulate`, `batch` is a `stacked` one.
+    """
+    seed, is_sliced = task.config.seed, task.config.train.accumulate > 1
 
     def step(
         state: TrainState, frozen: Any, batch: Batch
     ) -> tuple[TrainState, dict[str, jax.Array]]:
         key = jax.random.fold_in(jax.random.key(seed), state.step)
-
-        def loss(params: Any) -> tuple[jax.Array, Any]:
-            result = task.loss({**state.variables, "params": params, "frozen": frozen}, batch, key)
-            return result.loss, result
-
-        params = state.variables["params"]
-        gradients, result = jax.grad(loss, has_aux=True)(params)
+        params, differentiate = state.variables["params"], _accumulated if is_sliced else _gradients
+        gradients, result = differentiate(task, {**state.variables, "frozen": frozen}, batch, key)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         params = optax.apply_updates(params, updates)
         variables = {**state.variables, **result.updated, "params": params}
@@ -92,10 +90,48 @@ def make_step(
     everywhere = sharding.replicated(mesh)
     return jax.jit(
         step,
-        in_shardings=(shardings, everywhere, sharding.by_rows(mesh)),
+        in_shardings=(shardings, None, sharding.by_rows(mesh)),
         out_shardings=(shardings, everywhere),
         donate_argnums=0,
     )
+
+
+def _gradients(
+    task: Task, variables: Variables, batch: Batch, key: jax.Array
+) -> tuple[Any, LossOutput]:
+    def loss(params: Any) -> tuple[jax.Array, LossOutput]:
+        result = task.loss({**variables, "params": params}, batch, key)
+        return result.loss, result
+
+    return jax.grad(loss, has_aux=True)(variables["params"])
+
+
+def _accumulated(
+    task: Task, variables: Variables, batch: Batch, key: jax.Array
+) -> tuple[Any, LossOutput]:
+    """Returns the weighted mean over the batch's slices, with one slice's activations in memory."""
+
+    def add(carried: tuple, number: jax.Array) -> tuple[tuple, tuple]:
+        total, collections = carried
+        part = jax.tree.map(lambda column: column[:, number], batch)
+        part_key = jax.random.fold_in(key, number)
+        gradients, result = _gradients(task, {**variables, **collections}, part, part_key)
+        weight = part["mask"].sum() if result.weight is None else result.weight
+
+        def weighted(value: jax.Array) -> jax.Array:  # An empty slice's mean may be NaN.
+            return jnp.where(weight > 0, weight * value, 0)
+
+        total = jax.tree.map(lambda so_far, new: so_far + weighted(new), total, gradients)
+        updated = optax.tree.where(weight > 0, {**collections, **result.updated}, collections)
+        return (total, updated), (weight, jax.tree.map(weighted, (result.loss, result.metrics)))
+
+    changing = {name: tree for name, tree in variables.items() if name not in ("params", "frozen")}
+    start = (optax.tree.zeros_like(variables["params"]), changing)
+    numbers = jnp.arange(task.config.train.accumulate)
+    (total, updated), (weights, values) = jax.lax.scan(add, start, numbers)
+    weight = jnp.where(weights.any(), weights.sum(), 1)
+    loss, metrics = jax.tree.map(lambda each: each.sum() / weight, values)
+    return jax.tree.map(lambda leaf: leaf / weight, total), LossOutput(loss, metrics, updated)
 
 
 @jax.jit

@@ -36,6 +36,9 @@ class LossOutput(NamedTuple):
     loss: jax.Array
     metrics: Mapping[str, jax.Array] = {}  # Scalars for the training curves.
     updated: Mapping[str, Any] = {}  # Collections that the forward pass changed.
+    # What `loss` is a mean over, such as a count of tokens, by which `train.accumulate` weighs
+    # a batch's slices. The default is the count of rows.
+    weight: jax.Array | None = None
 
 
 class TrainedPart(NamedTuple):
@@ -113,7 +116,7 @@ class Task(abc.ABC):
     higher_is_better: ClassVar[bool] = True
     kind: ClassVar[str] = ""
     eval_options: ClassVar[tuple[str, ...]] = ("limit",)
-    added_fields: ClassVar[Mapping[str, Any]] = {}
+    added_fields: ClassVar[Mapping[str, Any]] = {"train.accumulate": 1}
     added_metadata: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, config: ConfigDict, metadata: Mapping[str, Any]) -> None:

@@ -178,9 +178,8 @@ class Generative(DialogueTask):
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         (logits, target), updated = self.apply_in_training(variables, key, batch)
         counts = target.is_real & target.broadcast_to_tokens(batch["mask"])
-        return LossOutput(
-            losses.masked_mean(losses.token_losses(logits, target.ids), counts), {}, updated
-        )
+        loss = losses.masked_mean(losses.token_losses(logits, target.ids), counts)
+        return LossOutput(loss, {}, updated, counts.sum())
 
     def _reply_losses(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         """Returns each reply's negative log-likelihood and its tokens, the end included."""

@@ -158,7 +158,7 @@ class VqaTask(AnswerClassifierTask):
         targets = batch["targets"]
         each = -jnp.take_along_axis(nn.log_softmax(logits), targets % logits.shape[1], axis=1)
         counts = ((targets >= 0) | self.config.model.unlisted) & batch["mask"][:, None]
-        return LossOutput(losses.masked_mean(each, counts), {}, updated)
+        return LossOutput(losses.masked_mean(each, counts), {}, updated, counts.sum())
 
     def _best(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         probabilities = self._probabilities(variables, batch)

@@ -76,7 +76,7 @@ class CaptionTask(AnnotationTask):
         logits, updated = self.apply_in_training(variables, key, batch)
         counts = (batch["targets"] != PAD) & batch["mask"][:, None]
         loss = losses.masked_mean(losses.token_losses(logits, batch["targets"]), counts)
-        return LossOutput(loss, {}, updated)
+        return LossOutput(loss, {}, updated, counts.sum())
 
     def _surprise(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         each = losses.token_losses(self.apply(variables, batch), batch["targets"])
