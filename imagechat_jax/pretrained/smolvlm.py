@@ -55,11 +55,13 @@ class Config:
 
 @struct.dataclass
 class Rows:
-    """Rows of T tokens, in which several conversations may lie end to end.
+    """Rows of T tokens, in which conversations lie end to end, or share their start.
+
+    "a b c" and "a b d" are ids [a, b, c, d], positions [0, 1, 2, 2] and ends [4, 4, 3, 4].
 
     Attributes:
       ids: [B, T].
-      segments: [B, T], a different number for each conversation of a row, and 0 for padding.
+      ends: [B, T]. A token is read by itself and by those that follow it, up to this place.
       positions: [B, T], from 0 in each conversation.
       is_target: [B, T], the tokens to be predicted: the assistant's.
       photo_tokens: [B, P, D] from `Tower`, one for each of a row's photo places in order, then
@@ -67,7 +69,7 @@ class Rows:
     """
 
     ids: Any
-    segments: Any
+    ends: Any
     positions: Any
     is_target: Any
     photo_tokens: Any
@@ -131,7 +133,9 @@ class SmolVLM(nn.Module):
 
     def __call__(self, rows: Rows) -> jax.Array:
         """Returns each target's log-probability [B, T], and 0 at the other tokens."""
-        before = jnp.roll(self._states(rows), 1, axis=1)
+        places = jnp.arange(rows.ids.shape[1])
+        previous = (jnp.tril(_mask(rows), -1) * places).max(axis=2)
+        before = jax.vmap(lambda states, chosen: states[chosen])(self._states(rows), previous)
         return self.decoder.log_likelihoods(before, rows.ids, rows.is_target & (rows.positions > 0))
 
     def logits(self, rows: Rows) -> jax.Array:
@@ -142,13 +146,16 @@ class SmolVLM(nn.Module):
         is_photo = rows.ids == self.config.image_token_id
         places = jnp.maximum(jnp.cumsum(is_photo, axis=1) - 1, 0)
         vectors = jax.vmap(lambda tokens, chosen: tokens[chosen])(rows.photo_tokens, places)
-        mask = llama.packed_mask(rows.segments)
-        return self.decoder(rows.ids, rows.positions, mask, inserts=(is_photo, vectors))[0]
+        return self.decoder(rows.ids, rows.positions, _mask(rows), inserts=(is_photo, vectors))[0]
 
 
 def is_lora(path: tuple[str, ...]) -> bool:
     """Whether a parameter belongs to the adapter, and not to the frozen base."""
     return "lora" in path
+
+
+def _mask(rows: Rows) -> jax.Array:
+    return jnp.tril(jnp.arange(rows.ids.shape[1])[:, None] < rows.ends[:, None, :])
 
 
 def _norm(sizes: TowerSizes, name: str) -> nn.Module:

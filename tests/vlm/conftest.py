@@ -50,7 +50,7 @@ def uncached(engine, base):
     def logits(prompt, more=(), params=base, lora=None):
         rows = smolvlm_inputs.pack([[prompt]], engine.config, length=256, tiles=16)
         start, stop = len(prompt.ids), len(prompt.ids) + len(more)
-        rows.ids[0, start:stop], rows.segments[0, start:stop] = more, 1
+        rows.ids[0, start:stop], rows.ends[0, :stop] = more, stop
         rows.positions[0, start:stop] = range(start, stop)
         return np.asarray(apply(lora, params, rows))[0, start - 1 : stop]
 

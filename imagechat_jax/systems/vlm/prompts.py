@@ -47,6 +47,10 @@ def caption(photo: EncodedPhoto) -> list[Message]:
     return [_about(photo, "Describe this photo in one short sentence.")]
 
 
+def question(photo: EncodedPhoto) -> list[Message]:
+    return [_about(photo, "Ask a question about this photo.")]
+
+
 def example(tokenizer: ChatTokenizer, messages: Sequence[Message], text: str) -> Encoded:
     """Lays out a prompt and its reply. Earlier turns had other styles, so they are no targets."""
     whole = tokenizer.encode([*messages, Message("assistant", text)])
