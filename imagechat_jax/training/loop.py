@@ -4,9 +4,10 @@ import contextlib
 import dataclasses
 import logging
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -21,7 +22,6 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.training import step as steps
 from imagechat_jax.training.checkpoints import Checkpoints
 from imagechat_jax.training.logs import Curves
-from imagechat_jax.training.signals import stop_requests
 from imagechat_jax.training.task import Task, Variables
 
 _TERMINATED = 143  # The shell's status for a process that SIGTERM ended.
@@ -65,7 +65,7 @@ class Trainer:
 
     def run(self, initial: Callable[[], Variables]) -> tuple[Variables, dict[str, Any]]:
         """Returns the weights that did best on validation, else the last ones, and a summary."""
-        with stop_requests() as stop:
+        with _stop_requests() as stop:
             self._start(initial())
             resumed_from = self._progress.step
             with contextlib.closing(Curves(self._workdir, self._part, resumed_from)) as curves:
@@ -202,6 +202,20 @@ class Trainer:
             self._part,
             self._progress.step,
         )
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Turns SIGTERM, the notice of pre-emption, into a request to save and stop."""
+    requested = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield requested  # Python lets only the main thread handle signals.
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: requested.set())
+    try:
+        yield requested
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if previous is None else previous)
 
 
 def _any_host_must_stop(stop: threading.Event) -> bool:

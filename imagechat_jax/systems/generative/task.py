@@ -40,7 +40,6 @@ from imagechat_jax.training.task import (
     Variables,
 )
 
-_TOKENS = decoding.SpecialTokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
 _PER_ROW = 7  # Image-Chat's sources average 15 of the 128 places in a row.
 _PACKED_TURNS, _PACKED_WIDTH = 16, 96  # Below these, packing sources saves a search no time.
 _MAX_WIDTH, _MAX_LENGTH = 256, 512
@@ -60,6 +59,7 @@ class Generative(DialogueTask):
     goal = "ppl"
     higher_is_better = False
     kind = "generative"
+    special_tokens = decoding.SpecialTokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
     eval_options = ("limit", "shuffle", "judge", "ranker", "decoding", "predictions")
 
     @classmethod
@@ -270,8 +270,9 @@ class Generative(DialogueTask):
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(search.seed), text_hashes)
         caches = [self.module.empty_caches(rows, options.max_length)] * len(contexts)
         state = caches, jnp.full((rows, options.max_length), PAD)
+        tokens, active = self.special_tokens, batch["mask"]
         return decoding.decode(
-            step, state, rows, options, _TOKENS, context=source, keys=keys, active=batch["mask"]
+            step, state, rows, options, tokens, context=source, keys=keys, active=active
         )
 
     def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
