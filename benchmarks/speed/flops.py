@@ -5,8 +5,6 @@ Padding counts for nothing, so both sides are credited with the same work.
 
 import numpy as np
 
-# torchvision's figure for ResNet-50 at 224 pixels, in multiply-adds, without the classifier.
-RESNET_50 = 2 * 4.087e9
 _WITH_GRADIENTS = 3
 
 

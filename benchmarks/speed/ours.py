@@ -1,5 +1,6 @@
 """Our side of each row. A row returns its work, and the job that gives the peer the same."""
 
+import copy
 import dataclasses
 import os
 import tempfile
@@ -12,13 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 import timing
 
-from imagechat_jax import registry
+from imagechat_jax import decoding, registry
 from imagechat_jax.core import configs, sharding, storage
 from imagechat_jax.core.sections import changed
 from imagechat_jax.data.examples import BatchSchedule, sharded_batches
 from imagechat_jax.data.replies import Candidate
 from imagechat_jax.pretrained import backbones, extraction
+from imagechat_jax.pretrained.smolvlm_inputs import Message
 from imagechat_jax.systems.retrieval.index import Index
+from imagechat_jax.systems.vlm.engine import Engine
+from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.training import step as steps
 from imagechat_jax.training.dialogue_task import Photos, Turns
 
@@ -26,6 +30,7 @@ PHOTO_WIDTH = 2048
 BEAM_CONTEXTS, BEAM_STEPS = 32, 20
 RESNET, PHOTO_COUNT = "microsoft/resnet-50", 48
 INDEX_SHAPE = (356_000, 500)
+SMOLVLM, DECODING_STEPS = "HuggingFaceTB/SmolVLM-500M-Instruct", 32
 
 
 def _note_compiling(event, start, end, **_):
@@ -40,9 +45,10 @@ jax.monitoring.register_event_time_span_listener(_note_compiling)
 class Work:
     run: Callable[[int], object]  # Takes the call's number.
     items: int  # In one call.
-    flops: float  # Of the median call.
+    flops: float | None  # Of the median call, in rows that have a bfloat16 form.
     job: dict
-    outputs: Sequence = ()  # Each call adds what the peer must arrive at too.
+    outputs: Sequence = ()  # The first calls add what the peer must arrive at too.
+    tolerance: float = 1e-2
 
 
 def matrix(size, dtype):
@@ -51,7 +57,7 @@ def matrix(size, dtype):
     left = jnp.ones((size * mesh.size, size), dtype, device=sharding.by_rows(mesh))
     right, product = jnp.ones((size, size), dtype), jax.jit(jnp.matmul)
     count = 2 * size**3 * mesh.size
-    return Work(lambda _: product(left, right).block_until_ready(), 1, count, {"size": size})
+    return Work(lambda _: product(left, right).block_until_ready(), 1, count, {})
 
 
 def paper_task(name, source, dtype="float32"):
@@ -165,13 +171,16 @@ def beam(arguments, repeats, dtype="float32"):
     return Work(work, BEAM_CONTEXTS, np.median(counts), job)
 
 
+def photo_paths(arguments):
+    folder = arguments.photos or arguments.data / "yfcc_images"
+    if not (paths := sorted(folder.glob("*.jpg"))[:PHOTO_COUNT]):
+        raise SystemExit(f"{folder} holds no .jpg file. Name a folder that does with --photos.")
+    return paths
+
+
 def resnet(arguments, repeats):
     """From the files to the cached array: hashing, decoding, resizing, the network and saving."""
-    folder = arguments.photos or arguments.data / "yfcc_images"
-    paths = sorted(folder.glob("*.jpg"))[:PHOTO_COUNT]
-    if not paths:
-        raise SystemExit(f"{folder} holds no .jpg file. Name a folder that does with --photos.")
-    backbone, found = backbones.load(RESNET), []
+    paths, backbone, found = photo_paths(arguments), backbones.load(RESNET), []
 
     def work(_):
         with (
@@ -181,7 +190,7 @@ def resnet(arguments, repeats):
             found.append(np.array(extraction.extract(backbone, paths).arrays["pooled"]))
 
     job = {"name": RESNET, "paths": list(map(str, paths))}
-    return Work(work, len(paths), len(paths) * flops.RESNET_50, job, found)
+    return Work(work, len(paths), None, job, found)
 
 
 def search(arguments, repeats):
@@ -196,4 +205,42 @@ def search(arguments, repeats):
         places = index.search(queries[number], turn=2)
         found.append([next(places) for _ in range(10)])
 
-    return Work(work, 1, 2 * vectors.size, {"shape": INDEX_SHAPE}, found)
+    return Work(work, 1, None, {"shape": INDEX_SHAPE}, found)
+
+
+def tile(arguments, repeats):
+    """From the file to the decoder's inputs. Each call has another photo."""
+    engine, found = Engine(arguments.vlm, "float32"), []
+    paths = np.resize(list(map(str, photo_paths(arguments))), 1 + repeats).tolist()
+
+    def work(number):
+        found.append(engine.see(paths[number]).tokens)
+
+    return Work(work, 1, None, {"source": arguments.vlm, "paths": paths}, found)
+
+
+def decode(arguments, repeats, precision="float32"):
+    """Greedy steps after a prompt with one photo, which is in the KV cache already."""
+    engine, cache, found = Engine(arguments.vlm, precision), KVCache(), []
+    photo = engine.see(photo_paths(arguments)[0])
+    prompt = engine.tokenizer.prompt([Message("user", [photo, "Describe this photo in detail."])])
+    options = decoding.Options(
+        "greedy", max_length=DECODING_STEPS, min_length=DECODING_STEPS - 1, block_ngram=0
+    )
+
+    def work(number):
+        found.append(engine.reply(prompt, options, cache=copy.copy(cache) if number else cache).ids)
+
+    job = {
+        "source": arguments.vlm,
+        "ids": prompt.ids.tolist(),
+        "photo": photo.tokens.tolist(),
+        "steps": DECODING_STEPS,
+        "banned": [engine.tokenizer.end, *engine.tokenizer.unspoken],
+        "sizes": dataclasses.asdict(engine.config.decoder),
+    }
+    return Work(work, DECODING_STEPS, None, job, found)
+
+
+def decode_int8(arguments, repeats):
+    return dataclasses.replace(decode(arguments, repeats, "int8"), outputs=())

@@ -2,6 +2,7 @@
 
 It then reads a call's number from each line of its input, and answers with a line of JSON.
 A row returns a function of that number, whose result, if any, must equal ours.
+A peer that is a program of its own returns its timing instead, as a dict.
 """
 
 import contextlib
@@ -13,17 +14,9 @@ from pathlib import Path
 import numpy as np
 import timing
 import torch
+import vlm_peer
 
 RESNET_BATCH = 8
-
-
-def matrix(job):
-    square = torch.ones(job["size"], job["size"], device=job["device"])
-
-    def work(_):
-        torch.matmul(square, square)
-
-    return work
 
 
 def parlai_options(owner, job, **changes):
@@ -182,7 +175,7 @@ def search(job):
     return lambda number: index.search(queries[number, None], 10)[1][0]
 
 
-ROWS = {row.__name__: row for row in (matrix, retrieval, generative, beam, resnet, search)}
+ROWS = {row.__name__: row for row in (retrieval, generative, beam, resnet, search, *vlm_peer.ROWS)}
 
 
 def serve(row, folder, answers):
@@ -196,7 +189,9 @@ def serve(row, folder, answers):
 
     for line in sys.stdin:
         took = timing.call(finish, int(line))
-        print(json.dumps({**took, "output": np.asarray(outputs.pop()).tolist()}), file=answers)
+        if isinstance(output := outputs.pop(), dict):
+            took, output = took | output, None
+        print(json.dumps({**took, "output": np.asarray(output).tolist()}), file=answers)
         answers.flush()
 
 

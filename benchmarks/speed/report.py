@@ -9,21 +9,28 @@ from pathlib import Path
 import jax
 import numpy as np
 
-# Each row's work, unit, peer, and the ratio aimed at.
+# Each row's work, unit and peer.
 ROWS = {
-    "retrieval": ("Retrieval training, paper size, batch 500", "examples", "ParlAI", 4),
-    "generative": ("Generative training, paper size, batch 32", "examples", "ParlAI", 2.5),
-    "beam": ("Beam 2 with trigram blocking", "replies", "ParlAI", 1.8),
-    "resnet": ("ResNet-50 features from JPEG files", "photos", "PyTorch", 1),
-    "search": ("Top 10 of 356,000 replies", "queries", "FAISS", 1),
+    "retrieval": ("Retrieval training, batch 500", "examples", "ParlAI"),
+    "generative": ("Generative training, batch 32", "examples", "ParlAI"),
+    "beam": ("Beam 2 with trigram blocking, batch 32", "replies", "ParlAI"),
+    "resnet": ("ResNet-50 features from JPEG files", "photos", "PyTorch"),
+    "search": ("Top 10 of 356,000 replies", "queries", "FAISS"),
+    "tile": ("SmolVLM: one tile from a JPEG file", "tiles", "transformers"),
+    "decode": ("SmolVLM: decoding, float32", "tokens", "transformers"),
+    "decode_int8": ("SmolVLM: decoding, 8-bit", "tokens", "llama.cpp"),
+    "lora": ("SmolVLM: LoRA training", "tokens", "PEFT"),
 }
+
+
+def cores():
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def machine():
     cpus = Path("/proc/cpuinfo")
     name = cpus.exists() and re.search(r"model name\s*: (.*)", cpus.read_text())
-    cores = len(os.sched_getaffinity(0)) if cpus.exists() else os.cpu_count()
-    parts = [f"{cores} cores of {name[1] if name else platform.machine()}"]
+    parts = [f"{cores()} cores of {name[1] if name else platform.machine()}"]
     if jax.default_backend() != "cpu":
         parts.append(f"{jax.device_count()} x {jax.devices()[0].device_kind}")
     if preloaded := os.environ.get("LD_PRELOAD"):
@@ -44,46 +51,49 @@ def save(folder, name, results, tables):
 
 
 def speed_tables(results):
-    rates, rows = results["matrix_rates"], results["rows"]
-    best = max(rates["float32"], rates.get("float32_peer", 0))
-    parts = [
-        table([_float32_row(name, row, best) for name, row in rows.items()]),
-        f"{results['machine']}. Shares are of a float32 product's {best / 1e9:,.0f} GFLOP/s.",
-    ]
+    rows = results["rows"]
+    parts = [table([_row(name, row) for name, row in rows.items()]), f"{results['machine']}."]
+    if any(row.keys() & {"peer", "before"} for row in rows.values()):
+        parts[-1] += " Brackets hold the quartiles of a ratio over pairs of calls."
     if halved := {name: row for name, row in rows.items() if "bfloat16" in row}:
+        rate = results["bfloat16_rate"]
         parts += [
-            table([_bfloat16_row(name, row, rates["bfloat16"]) for name, row in halved.items()]),
-            f"Utilisation is of a bfloat16 product's {rates['bfloat16'] / 1e9:,.0f} GFLOP/s.",
+            table([_bfloat16_row(name, row, rate) for name, row in halved.items()]),
+            f"Utilisation is of a bfloat16 product's {rate / 1e9:,.0f} GFLOP/s.",
         ]
     return "\n\n".join(parts)
 
 
 def _speed(row, side):
-    return f"{row['items'] / row[side]['seconds']:,.1f}"
+    speed = row["items"] / row[side]["seconds"]
+    return f"{speed:,.{1 if speed >= 10 else 2}f}"
 
 
-def _share(row, side, rate):
-    return f"{row['flops'] / row[side]['seconds'] / rate:.0%}"
+def _ratio(row, side):
+    """Above 1, ours is the faster."""
+    low, middle, high = np.percentile(
+        np.divide(row[side]["each"], row["ours"]["each"]), [25, 50, 75]
+    )
+    return f"**{middle:.2f}x** ({low:.2f} to {high:.2f})"
 
 
-def _float32_row(name, row, rate):
-    work, unit, peer, target = ROWS[name]
+def _row(name, row):
+    work, unit, peer = ROWS[name]
     cells = {
         "Work": work,
         "Ours": f"{_speed(row, 'ours')} {unit}/s",
-        "Our share": _share(row, "ours", rate),
         "Compiling": f"{row['ours']['compile_seconds']:.1f} s",
     }
-    if "peer" not in row:
-        return cells
-    ratio = row["peer"]["seconds"] / row["ours"]["seconds"]
-    low, high = np.percentile(np.divide(row["peer"]["each"], row["ours"]["each"]), [25, 75])
-    return cells | {
-        "Peer": f"{peer}: {_speed(row, 'peer')}",
-        "Peer's share": _share(row, "peer", rate),
-        "Ratio": f"**{ratio:.2f}x** ({low:.2f} to {high:.2f})",
-        "Target": f"{target}x, {'met' if ratio >= target else 'missed'}",
-    }
+    if "before" in row:
+        cells |= {"Before": _speed(row, "before"), "Ratio to before": _ratio(row, "before")}
+    if "peer" in row:
+        busy = (f"{row[side]['busy_cores']:.1f}" for side in ("ours", "peer"))
+        cells |= {
+            "Peer": f"{peer}: {_speed(row, 'peer')}",
+            "Ratio": _ratio(row, "peer"),
+            "Busy cores, ours and the peer's": " and ".join(busy),
+        }
+    return cells
 
 
 def _bfloat16_row(name, row, rate):
@@ -91,7 +101,7 @@ def _bfloat16_row(name, row, rate):
     return {
         "Work": work,
         "Ours in bfloat16": f"{_speed(row, 'bfloat16')} {unit}/s",
-        "Utilisation": _share(row, "bfloat16", rate),
+        "Utilisation": f"{row['flops'] / row['bfloat16']['seconds'] / rate:.0%}",
         "Compiling": f"{row['bfloat16']['compile_seconds']:.1f} s",
     }
 

@@ -1,10 +1,11 @@
 """Times this package and its peers on the same work, taking turns.
 
     python benchmarks/speed/run.py --peer_python PYTHON --data IMAGE_CHAT [ROW ...]
+    python benchmarks/speed/run.py --before CHECKOUT --data IMAGE_CHAT [ROW ...]
     python benchmarks/speed/run.py --gpu --bfloat16 --data IMAGE_CHAT
 
-PYTHON has torch, parlai, transformers and faiss. Without it, only our side is timed. The tables
-are printed, and written to OUT/speed.md beside OUT/speed.json. See docs/performance.md.
+PYTHON has the peers, which parity/set_up.sh installs. Without it, only our side is timed. The
+tables are printed, and written to OUT/speed.md beside OUT/speed.json. See docs/performance.md.
 """
 
 import argparse
@@ -27,44 +28,61 @@ import timing
 from imagechat_jax.core import allocator
 from imagechat_jax.errors import UserError
 
-# Timed calls after the warm-up. ParlAI's retrieval step is by far the longest.
+HERE = Path(__file__).absolute().parent
+# Timed calls after the warm-up.
 REPEATS = {"retrieval": 5, "generative": 40, "beam": 20, "resnet": 15, "search": 50}
+REPEATS |= {"tile": 7, "decode": 5, "decode_int8": 9, "lora": 3}
 HAVE_BFLOAT16 = ("retrieval", "generative", "beam")
+# The peers get all cores too, and keep freed memory as `allocator.reuse_freed_memory` has us do.
+EQUAL_TERMS = {
+    "OMP_NUM_THREADS": str(report.cores()),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(10**11),
+}
 
 
 @contextlib.contextmanager
-def peer_side(arguments, row, job, outputs):
-    """Starts the peer, and yields a function that has it make one timed call."""
-    command = [arguments.peer_python, Path(__file__).with_name("peer.py"), row]
+def other_process(command, job, environment, outputs=None):
+    """Starts peer.py or before.py, and yields a function that has it make one timed call."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as folder:
-        job = {**job, "device": "cuda" if arguments.gpu else "cpu"}
-        Path(folder, "job.json").write_text(json.dumps(job))
-        with subprocess.Popen([*command, folder], **pipes) as peer:
+        Path(folder, "job.json").write_text(json.dumps(job, default=str))
+        with subprocess.Popen([*command, folder], env=os.environ | environment, **pipes) as process:
 
             def call(number):
                 with contextlib.suppress(BrokenPipeError):
-                    os.write(peer.stdin.fileno(), b"%d\n" % number)
-                if not (answer := peer.stdout.readline()):
-                    sys.exit(f"The peer failed on {row}. docs/performance.md says what it needs.")
+                    os.write(process.stdin.fileno(), b"%d\n" % number)
+                if not (answer := process.stdout.readline()):
+                    sys.exit(f"{command[1].name} failed on {command[-1]}.")
                 took = json.loads(answer)
-                outputs.append(took.pop("output"))
+                if outputs is not None:
+                    outputs.append(took.pop("output"))
                 return took
 
             yield call
 
 
-def side_by_side(arguments, row, work, repeats):
-    """Returns the timing of `ours`, and of `peer` if there is one."""
-    if not arguments.peer_python:
-        return {"ours": alone(work, repeats)}
-    call, theirs = functools.partial(timing.call, work.run), []
-    with peer_side(arguments, row, {**work.job, "repeats": repeats}, theirs) as peer:
-        # The peer goes first, so that its start-up is over before we are timed.
-        took = timing.in_turns({"peer": peer, "ours": call}, repeats)
-    if work.outputs:
+def before_side(arguments, row, repeats):
+    paths = {"data": arguments.data, "photos": arguments.photos}
+    job = {"paths": paths, "vlm": arguments.vlm, "repeats": repeats, "jax": settings(arguments)}
+    return other_process([sys.executable, HERE / "before.py", arguments.before, row], job, {})
+
+
+def side_by_side(arguments, row, work, repeats, before=None):
+    """Returns the timing of `ours`, and of `peer` and `before` if there are such."""
+    sides, theirs = {"before": before} if before else {}, []
+    with contextlib.ExitStack() as stack:
+        if arguments.peer_python:
+            job = {**work.job, "repeats": repeats, "device": "cuda" if arguments.gpu else "cpu"}
+            job["llama_bench"] = arguments.llama_bench
+            command = [arguments.peer_python, HERE / "peer.py", row]
+            sides["peer"] = stack.enter_context(other_process(command, job, EQUAL_TERMS, theirs))
+        # The others go first, so that their start-up is over before we are timed.
+        took = timing.in_turns({**sides, "ours": functools.partial(timing.call, work.run)}, repeats)
+    if theirs and work.outputs:
         message = f"The two sides of {row} disagree."
-        np.testing.assert_allclose(work.outputs, theirs, 0, 1e-2, err_msg=message)
+        theirs = theirs[: len(work.outputs)]
+        np.testing.assert_allclose(work.outputs, theirs, 0, work.tolerance, err_msg=message)
     return took
 
 
@@ -72,23 +90,18 @@ def alone(work, repeats):
     return timing.in_turns({"ours": functools.partial(timing.call, work.run)}, repeats)["ours"]
 
 
-def matrix_rates(arguments):
-    """Returns the best rates of a square product, in FLOP/s."""
-    size, repeats = 8192 if arguments.gpu else 2048, 15
-    work = ours.matrix(size, "float32")
-    took = side_by_side(arguments, "matrix", work, repeats)
-    rates = {"float32": work.flops / min(took["ours"]["each"])}
-    if "peer" in took:
-        rates["float32_peer"] = 2 * size**3 / min(took["peer"]["each"])
-    if arguments.bfloat16:
-        rates["bfloat16"] = work.flops / min(alone(ours.matrix(size, "bfloat16"), repeats)["each"])
-    return rates
+def bfloat16_rate(size):
+    """Returns the best rate of a square product, in FLOP/s."""
+    work = ours.matrix(size, "bfloat16")
+    return work.flops / min(alone(work, 15)["each"])
 
 
 def time_row(arguments, row):
     repeats = arguments.repeats or REPEATS[row]
-    work = getattr(ours, row)(arguments, repeats)
-    took = side_by_side(arguments, row, work, repeats)
+    other = before_side(arguments, row, repeats) if arguments.before else contextlib.nullcontext()
+    with other as before:  # It gets ready while we do.
+        work = getattr(ours, row)(arguments, repeats)
+        took = side_by_side(arguments, row, work, repeats, before)
     if arguments.bfloat16 and row in HAVE_BFLOAT16:
         with jax.default_matmul_precision(None):
             took["bfloat16"] = alone(getattr(ours, row)(arguments, repeats, "bfloat16"), repeats)
@@ -101,6 +114,9 @@ def parse_arguments():
     parser.add_argument("--data", required=True, type=Path, help="a folder of Image-Chat")
     parser.add_argument("--photos", type=Path, help="JPEG files; DATA/yfcc_images by default")
     parser.add_argument("--peer_python", help="the peers' interpreter")
+    parser.add_argument("--llama_bench", default="llama-bench", help="llama.cpp's benchmark")
+    parser.add_argument("--before", type=Path, help="another checkout, to take turns with this")
+    parser.add_argument("--vlm", default=ours.SMOLVLM, help="the SmolVLM of the last four rows")
     parser.add_argument("--out", type=Path, default=Path("."), help="a folder for the results")
     parser.add_argument("--repeats", type=int, default=0, help="timed calls in every row")
     parser.add_argument("--gpu", action="store_true", help="run both sides on a GPU")
@@ -110,22 +126,35 @@ def parse_arguments():
         parser.error(f"there is no row {unknown.pop()}")
     if arguments.peer_python and not shutil.which(arguments.peer_python):
         parser.error(f"--peer_python: there is no program {arguments.peer_python}")
+    needs_llama = arguments.peer_python and "decode_int8" in arguments.rows
+    if needs_llama and not shutil.which(arguments.llama_bench):
+        parser.error("decode_int8 needs llama.cpp's llama-bench, on PATH or as --llama_bench")
+    if arguments.before and not (arguments.before / "benchmarks/speed/run.py").is_file():
+        parser.error(f"--before: {arguments.before} is no checkout of this project")
     if arguments.repeats < 0:
         parser.error("--repeats cannot be negative")
     return arguments
+
+
+def settings(arguments):
+    """JAX's settings. On a GPU, float32 products would otherwise be TF32."""
+    return (
+        {"jax_default_matmul_precision": "highest"} if arguments.gpu else {"jax_platforms": "cpu"}
+    )
 
 
 def main():
     arguments = parse_arguments()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peer needs memory too.
     jax.config.update("jax_enable_compilation_cache", False)
-    jax.config.update("jax_default_matmul_precision", "highest")  # Not TF32, on a GPU.
-    if not arguments.gpu:
-        jax.config.update("jax_platforms", "cpu")
+    for name, value in settings(arguments).items():
+        jax.config.update(name, value)
     allocator.reuse_freed_memory()  # As the commands do.
     if arguments.gpu and jax.default_backend() != "gpu":
         raise SystemExit("JAX finds no GPU. Install jax[cuda12], and unset JAX_PLATFORMS.")
-    results = {"machine": report.machine(), "matrix_rates": matrix_rates(arguments), "rows": {}}
+    results = {"machine": report.machine(), "rows": {}}
+    if arguments.bfloat16:
+        results["bfloat16_rate"] = bfloat16_rate(8192 if arguments.gpu else 2048)
     for row in arguments.rows:
         print(f"Timing {row}", file=sys.stderr, flush=True)
         results["rows"][row] = time_row(arguments, row)

@@ -36,7 +36,7 @@ def _summary(calls):
     return {
         "seconds": statistics.median(walls),
         "each": walls,
-        "cpu_seconds": statistics.median(made["cpu"] for made in calls[1:]),
+        "busy_cores": statistics.median(made["cpu"] / made["wall"] for made in calls[1:]),
         "compile_seconds": sum(made["compiling"] for made in calls),
     }
 
