@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from unittest import mock
@@ -18,9 +19,11 @@ from imagechat_jax.core import configs, sharding, storage
 from imagechat_jax.core.sections import changed
 from imagechat_jax.data.examples import BatchSchedule, sharded_batches
 from imagechat_jax.data.replies import Candidate
-from imagechat_jax.pretrained import backbones, extraction
+from imagechat_jax.pretrained import backbones, extraction, smolvlm_files
 from imagechat_jax.pretrained.smolvlm_inputs import Message
 from imagechat_jax.systems.retrieval.index import Index
+from imagechat_jax.systems.vlm import photo_tokens
+from imagechat_jax.systems.vlm import rows as vlm_rows
 from imagechat_jax.systems.vlm.engine import Engine
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.training import step as steps
@@ -107,22 +110,29 @@ def _lengths(examples, rows, *columns):
     return [np.count_nonzero(examples.columns[name][rows], axis=1) for name in columns]
 
 
-def _training(task, repeats, count_flops):
-    """The trainer's loader and step together, as the training loop calls them."""
-    turns = training_turns(task)
-    examples, mesh = task.examples_for(turns), sharding.make_mesh()
-    plan = BatchSchedule.of(task.config, len(examples))
-    optimizer = steps.make_optimizer(task, plan.steps)
-    state = jax.jit(steps.new_state, static_argnums=1)(random_variables(task, examples), optimizer)
+def _stepper(task, variables, examples, plan):
+    """Returns a function that runs the trainer's loader and step together, and gives the loss."""
+    mesh, optimizer = sharding.make_mesh(), steps.make_optimizer(task, plan.steps)
+    state = jax.jit(steps.new_state, static_argnums=1)(variables, optimizer)
     placed = sharding.for_state(state, mesh, fully_sharded=False)
     state, step = jax.device_put(state, placed), steps.make_step(task, optimizer, placed, mesh)
+    frozen = sharding.on_all_devices(task.frozen_params())
     loader = sharded_batches(examples, plan, 0, mesh)
 
     def work(_):
         nonlocal state
-        state, metrics = jax.block_until_ready(step(state, {}, next(loader)))
+        state, metrics = jax.block_until_ready(step(state, frozen, next(loader)))
         assert np.isfinite(metrics["loss"])
+        return float(metrics["loss"])
 
+    return work
+
+
+def _training(task, repeats, count_flops):
+    turns = training_turns(task)
+    examples = task.examples_for(turns)
+    plan = BatchSchedule.of(task.config, len(examples))
+    work = _stepper(task, random_variables(task, examples), examples, plan)
     rows = [plan.rows(number) for number in range(1 + repeats)]
     counts = [count_flops(examples, batch) for batch in rows[1:]]
     job = _dialogue_job(task, turns.corpus, rows)
@@ -244,3 +254,63 @@ def decode(arguments, repeats, precision="float32"):
 
 def decode_int8(arguments, repeats):
     return dataclasses.replace(decode(arguments, repeats, "int8"), outputs=())
+
+
+def _rows_and_talks(task, photo):
+    """Returns the test dialogues that have photos as training rows, and each row's conversations.
+
+    Every photo has the same tokens, which does not change the work and spares encoding them.
+    """
+
+    def cached(_, paths):
+        return np.tile(photo, (len(paths), 1, 1)), None
+
+    with (
+        mock.patch.object(photo_tokens, "cached", cached),
+        mock.patch.object(vlm_rows, "pack", wraps=vlm_rows.pack) as pack,
+    ):
+        examples = task.examples("test", task.config.data)
+    talks, length, *_ = pack.call_args.args
+    trees = vlm_rows._filled(list(vlm_rows._trees(talks, length)), length)
+    return examples, [[talk for talk, _ in tree] for tree in trees]
+
+
+def lora(arguments, repeats):
+    """`vlm:small`. Both sides are credited with each conversation's tokens, and no padding."""
+    changes = {"data.source": str(arguments.data), "data.missing_photos": "skip"}
+    changes |= {"model.base": arguments.vlm, "train.steps": 1 + repeats}
+    task = registry.lookup("task", "vlm").prepare(changed(configs.load("vlm:small"), changes))
+    sizes, train = task.sizes, task.config.train
+    photo = Engine(task.source, "float32").see(photo_paths(arguments)[0]).tokens.astype(np.float16)
+    examples, talks_of = _rows_and_talks(task, photo)
+    plan = BatchSchedule.of(task.config, len(examples))
+    batches = [[t for row in plan.rows(n) for t in talks_of[row]] for n in range(plan.steps)]
+    counts = [sum(len(talk.ids) for talk in talks) for talks in batches]
+    assert counts == [examples.columns["reads"][plan.rows(n)].sum() for n in range(plan.steps)]
+    computed = np.count_nonzero(examples.columns["ends"]) / examples.info.tokens
+    print(f"Sharing a photo leaves {computed:.0%} of the tokens to compute.", file=sys.stderr)
+
+    variables = task.initial_variables(jax.random.key(0))
+    adapter, terms = smolvlm_files.to_peft(sizes, variables["params"]["decoder"]["lora"], task.lora)
+    step, first_loss = _stepper(task, variables, examples, plan), []
+
+    def work(number):
+        loss = step(number)
+        if not number:  # Later losses depend on each side's random start.
+            first_loss.append(loss)
+
+    def described(talk):
+        ids = np.where(talk.ids < 0, sizes.image_token_id, talk.ids)
+        return {"ids": ids.tolist(), "is_target": talk.is_target.tolist()}
+
+    job = {
+        "source": arguments.vlm,
+        "dtype": jnp.dtype(task.module.dtype).name,
+        "adapter": adapter,
+        "parameters": sum(term.size for term in terms.values()),
+        "learning_rate": train.learning_rate,
+        "clip_norm": train.clip_norm,
+        "photo": photo.tolist(),
+        "steps": [list(map(described, talks)) for talks in batches],
+    }
+    return Work(work, np.mean(counts[1:]), None, job, first_loss, tolerance=0.05)

@@ -31,7 +31,7 @@ from imagechat_jax.errors import UserError
 HERE = Path(__file__).absolute().parent
 # Timed calls after the warm-up.
 REPEATS = {"retrieval": 5, "generative": 40, "beam": 20, "resnet": 15, "search": 50}
-REPEATS |= {"tile": 7, "decode": 5, "decode_int8": 9, "lora": 3}
+REPEATS |= {"tile": 7, "decode": 5, "decode_int8": 9, "lora": 5}
 HAVE_BFLOAT16 = ("retrieval", "generative", "beam")
 # The peers get all cores too, and keep freed memory as `allocator.reuse_freed_memory` has us do.
 EQUAL_TERMS = {

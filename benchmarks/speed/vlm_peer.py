@@ -21,9 +21,10 @@ def load(job, dtype=torch.float32):
 
 
 def embed(model, ids, photo_tokens):
-    """Puts cached photo tokens in their places, so that the tower does not run."""
+    """Puts a photo's cached tokens in every photo's place, so that the tower does not run."""
     vectors = model.get_input_embeddings()(ids)
-    vectors[ids == model.config.image_token_id] = photo_tokens.to(vectors)
+    is_photo = ids == model.config.image_token_id
+    vectors[is_photo] = photo_tokens.to(vectors).repeat(is_photo.sum() // len(photo_tokens), 1)
     return vectors
 
 
@@ -144,10 +145,7 @@ def micro_batches(talks, device):
         rows = [torch.tensor(talk[name]) for talk in group]
         return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(device)
 
-    return [
-        (padded(group, "ids"), padded(group, "is_target"), [talk["photos"] for talk in group])
-        for group in groups
-    ]
+    return [(padded(group, "ids"), padded(group, "is_target")) for group in groups]
 
 
 def lora(job):
@@ -160,14 +158,14 @@ def lora(job):
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     assert sum(map(torch.numel, trained)) == job["parameters"]
     optimizer = torch.optim.AdamW(trained, job["learning_rate"], weight_decay=0, fused=True)
-    photos = torch.from_numpy(np.load(job["photos"])).to(device, dtype)
+    photo = torch.tensor(job["photo"]).to(device, dtype)
     steps = [micro_batches(talks, device) for talks in job["steps"]]
 
     def work(number):
-        total, targets = 0.0, sum(is_target.sum() for _, is_target, _ in steps[number])
-        for ids, is_target, places in steps[number]:
+        total, targets = 0.0, sum(is_target.sum() for _, is_target in steps[number])
+        for ids, is_target in steps[number]:
             with torch.autocast(device, dtype, enabled=dtype != torch.float32):
-                vectors = embed(model, ids, torch.cat([photos[slice(*p)] for p in places]))
+                vectors = embed(model, ids, photo)
                 # Padding is on the right, where causal attention needs no mask.
                 states = model.model(inputs_embeds=vectors, use_cache=False).last_hidden_state
                 logits = model.lm_head(states[:, :-1][is_target[:, 1:]]).float()

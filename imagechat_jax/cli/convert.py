@@ -1,4 +1,5 @@
 """Usage: imagechat convert SOURCE FOLDER
+       imagechat convert MODEL FOLDER --to=peft|transformers
 
 SOURCE is one of:
   a ParlAI retrieval or image_seq2seq checkpoint, with its .opt and .dict beside it;
@@ -6,13 +7,18 @@ SOURCE is one of:
   a ResNet's or ResNeXt's weights from torchvision or torch.hub.
 FOLDER becomes a model, or a backbone for --config.backbone.name. Features and weights of one
 image mode may share a folder. It needs PyTorch, and runs no code from the files.
+
+With --to, a tuned vlm MODEL is exported to FOLDER instead, which needs no PyTorch.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
 from imagechat_jax.cli import common
+from imagechat_jax.core import manifest, storage
+from imagechat_jax.errors import UserError
 
 _FLAGS = {
     "image_mode": "ParlAI's --image-mode, such as resnet152, where SOURCE does not tell it. "
@@ -29,18 +35,41 @@ _SUMMARIES = {
     "features": "Read the {image_mode} features of {photos:,} photos, and skipped {skipped:,}. "
     "{output} now holds {total:,}. " + _BACKBONE,
 }
+_EXPORTED = "Wrote {output} for {kind}."
 
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _FLAGS.items():
         flags.DEFINE_string(name, None, summary, flag_values=values)
+    summary = "Export MODEL: peft for a LoRA adapter, or transformers for a whole, merged model."
+    flags.DEFINE_string("to", None, summary, flag_values=values)
     common.define_overwrite(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
-    from imagechat_jax.parlai.convert import convert  # It imports JAX, and --help need not.
-
     source, output = common.positional(arguments, "SOURCE", "FOLDER")
     options = {name: values[name].value for name in _FLAGS}
+    if values.to is not None:
+        if given := [name for name, value in options.items() if value]:
+            raise UserError(f"--{given[0]} is for importing, and --to exports. Leave one out.")
+        result = _export(source, output, values.to, values.overwrite)
+        return common.Output(result, _EXPORTED.format(**result))
+    if (storage.user_path(source) / manifest.MANIFEST).is_file():
+        raise UserError(f"{source} is an imagechat model already. To export it, give --to.")
+
+    from imagechat_jax.parlai.convert import convert  # It imports JAX, and --help need not.
+
     result = convert(source, output, **options, overwrite=values.overwrite)
     return common.Output(result, _SUMMARIES[result["kind"]].format(**result))
+
+
+def _export(model: str, output: str, to: str, overwrite: bool) -> dict[str, Any]:
+    from imagechat_jax.training.model_folder import ModelFolder
+
+    folder = ModelFolder(model)
+    if not (export := getattr(folder.task_class, "export", None)):
+        raise UserError(
+            f"{model} is a {folder.kind} model, which other libraries cannot run. "
+            "Give a vlm model to export."
+        )
+    return {**export(folder, output, to, overwrite), "kind": to}

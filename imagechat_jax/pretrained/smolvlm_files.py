@@ -114,6 +114,12 @@ def read_config(source: str) -> smolvlm.Config:
         ) from None
 
 
+def photo_settings(config: smolvlm.Config) -> dict[str, Any]:
+    """Returns the contents of a preprocessor_config.json that prepares photos as we do."""
+    sides = {"size": config.longest_edge, "max_image_size": config.tower.image_size}
+    return _FIXED["preprocessor_config"] | {name: {"longest_edge": n} for name, n in sides.items()}
+
+
 def shapes(config: smolvlm.Config, part: str) -> dict[Path, tuple[int, ...]]:
     """Returns the shape of each parameter of the "tower" or the "decoder"."""
     key, side = jax.random.key(0), config.tower.image_size

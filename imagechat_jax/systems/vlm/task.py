@@ -20,7 +20,8 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.pretrained import encoders, hub, llama, smolvlm, smolvlm_files, smolvlm_tiny
 from imagechat_jax.pretrained.smolvlm_inputs import ChatTokenizer
-from imagechat_jax.systems.vlm import model, photo_tokens, presets, rows, sources
+from imagechat_jax.systems.vlm import export, model, photo_tokens, presets, rows, sources
+from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.prediction import predict
 from imagechat_jax.training.task import LossOutput, Scores, Task, TrainedPart, Variables
 
@@ -98,6 +99,16 @@ class Vlm(Task):
         if name in model.PUBLISHED_SIZES and not storage.user_path(name).is_dir():
             task.sizes = model.PUBLISHED_SIZES[name]
         return task
+
+    @classmethod
+    def export(
+        cls, folder: ModelFolder, output: storage.PathLike, to: str, overwrite: bool
+    ) -> dict[str, Any]:
+        task, variables, *_ = folder.only_part()
+        assert isinstance(task, Vlm)
+        task.check_base()
+        tuned = jax.device_get(variables["params"])
+        return export.export(task.source, tuned, task.lora, output, to, [folder.path], overwrite)
 
     # The base.
 
