@@ -1,6 +1,7 @@
 """Usage: imagechat validate DIR
 
-Checks a folder of dialogues or annotations, lists every problem and prints statistics.
+Checks a folder of dialogues, annotations or chats, or one file of chats. It lists every
+problem and prints statistics.
 The exit status is 2 if there are errors, and 0 if there are only warnings.
 """
 
@@ -35,10 +36,16 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
 
 def _annotations_text(split: str, summary: dict[str, Any]) -> str:
     records = ", ".join(f"{count:,} {kind}" for kind, count in summary["records"].items())
-    return (
+    line = (
         f"{split}: {summary['images']:,} photos ({summary['missing_images']:,} missing); "
         f"records: {records}"
     )
+    if "files" in summary:
+        line += (
+            f" ({summary['text_only']:,} name no photo, {summary['unanswered']:,} end without a "
+            f"reply, the longest has {summary['max_words']:,} words)"
+        )
+    return "\n  ".join([line, *summary.get("files", ())])
 
 
 def _split_text(split: str, summary: dict[str, Any]) -> str:

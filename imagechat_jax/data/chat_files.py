@@ -17,7 +17,7 @@ from imagechat_jax.data.source_files import digest
 from imagechat_jax.errors import UserError
 
 _SCHEMA = records.Schema("chats", 1, "Conversations about photos, each as JSON.", {"chat": "text"})
-_DEPTH = 3  # Of the folders that are searched, counting the top one.
+DEPTH = 3  # Of the folders that are searched, counting the top one.
 # Hugging Face's words. A name with several is held out, so that it is never trained on.
 _SPLIT_WORDS = {
     "test": {"test", "testing", "eval", "evaluation"},
@@ -86,7 +86,7 @@ class ChatFile:
         return [_saved(name) if name.startswith(_EMBEDDED) else found[name] for name in names]
 
 
-def find(path: Path, images: Path | None = None, depth: int = _DEPTH) -> list[ChatFile]:
+def find(path: Path, images: Path | None = None, depth: int = DEPTH) -> list[ChatFile]:
     """Returns the files of chats in and below a folder, or the one file that `path` is.
 
     A file's split is in its name, or else its folder's, or else is train.
@@ -114,7 +114,7 @@ def of_split(files: Sequence[ChatFile], split: str) -> list[ChatFile]:
 
 
 def refuse_any(path: Path) -> None:
-    """Raises if a folder or file, in which another model finds nothing to read, holds chats."""
+    """Raises if a folder or file that another model is given holds chats."""
     if found := [file for file in find(path) if file.kind != "dialogue"]:
         raise UserError(
             f"{found[0].path} is in a format that only a vision-language model reads. Train "

@@ -24,6 +24,7 @@ _SIGNS = {
     "dialogue": rb'"dialog"\s*:\s*\[\s*\[',
     "messages": rb'"(?:messages|conversations|completion)"\s*:\s*\[\s*\{',
     "visdial": rb'"data"\s*:\s*\{\s*"(?:dialogs|questions|answers)"\s*:\s*\[',
+    "": rb'^[^{\[]*\{(?s:.*)"(?:questions|annotations)"\s*:\s*\[\s*\{',  # VQA's, with any keys.
     "aokvqa": rb'"(?:correct_choice_idx|difficult_direct_answer)"\s*:',
 }
 _HEAD = 2**20
@@ -72,6 +73,7 @@ def _aokvqa(path: Path, split: str, report: Report) -> Iterator[Chat]:
             references=tuple(fields.texts(record, "direct_answers")),
             candidates=tuple(choices),
             rationales=tuple(fields.texts(record, "rationales")),
+            id=fields.text(record, "question_id") if record.get("question_id") else "",
         )
 
     return fields.converted(read_json_records(path, report), path, report, convert)

@@ -42,6 +42,8 @@ class Chat:
             with repeats; otherwise those besides the turn itself.
         candidates: Replies to rank for the last turn, or a question's multiple choices.
         rationales: People's reasons for the answer.
+        caption: What Visual Dialog's two speakers were told of the photo.
+        id: A question's id in VQA or A-OKVQA, by which their servers know it.
     """
 
     kind: str
@@ -52,6 +54,8 @@ class Chat:
     references: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()
     rationales: tuple[str, ...] = ()
+    caption: str = ""
+    id: int | str = ""
 
     @property
     def is_answered(self) -> bool:

@@ -7,16 +7,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from imagechat_jax.core import storage
-from imagechat_jax.data import photo_files
+from imagechat_jax.data import chat_files, chat_formats, photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
+from imagechat_jax.data.annotations.validation import NAMING
+from imagechat_jax.data.chat_files import ChatFile
 from imagechat_jax.data.chat_records import Chat, Photo, Turn, exchange, from_dialogue
 from imagechat_jax.data.dialogues import SPLITS, DialogueFolder
+from imagechat_jax.data.source_files import existing_folder
 from imagechat_jax.errors import UserError
 
 __all__ = ["KINDS", "Chat", "ChatFolder", "ChatSplit", "Photo", "Turn", "load"]
 
 _ANNOTATIONS = ("vqa", "okvqa", "vqg", "captions")
 KINDS = ("messages", "dialogue", "visdial", "aokvqa", *_ANNOTATIONS)
+_FORMATS = (
+    'A vision-language model also reads JSON with "messages" or "conversations", Visual Dialog, '
+    "A-OKVQA, and photos with a metadata.jsonl or metadata.csv."
+)
 _VERSION = 1  # Raise it when the same files would give other chats.
 
 
@@ -46,29 +53,57 @@ def load(
 
 
 class ChatFolder:
-    """The chats in a folder. `images` names a folder of photos, in place of the usual ones."""
+    """The chats in a folder or one file. `images` names the photos' folder, if it is elsewhere.
+
+    Attributes:
+        dialogues, annotated: The folder as the other models read it, if they can.
+        files: Those found by content. Beside dialogues or annotations, only the top folder's.
+    """
 
     def __init__(self, source: str, images: str = "") -> None:
-        self._parts: dict[str, list[_Part]] = {}
         self.source = source
-        annotated = AnnotatedFolder(source, images)
-        try:
-            dialogues = DialogueFolder(source, images)
-        except UserError:
-            if not annotated.sources:
-                raise
+        self.dialogues: DialogueFolder | None = None
+        self.annotated: AnnotatedFolder | None = None
+        self.files: list[ChatFile] = []
+        photos = existing_folder(images) if images else None
+        if (path := storage.user_path(source).absolute()).is_file() and source != "synthetic":
+            self.files = chat_files.find(path, photos)
+            if not self.files:
+                raise UserError(
+                    f"{path} holds no chats. {_FORMATS} For VQA or COCO, give the folder."
+                )
         else:
-            for split in dialogues.splits:
-                key = functools.partial(dialogues.fingerprint, split)
-                read = functools.partial(_dialogues, dialogues, split)
-                self._parts[split] = [_Part("dialogue", key, read, dialogues.find_photos)]
-        for kind, split in sorted({(s.kind, s.split) for s in annotated.sources}):
-            if kind in _ANNOTATIONS:
+            self._search(source, images, photos)
+        self._parts = {split: list(self._parts_of(split)) for split in SPLITS}
+        self.splits = tuple(split for split in SPLITS if self._parts[split])
+
+    def _search(self, source: str, images: str, photos: Path | None) -> None:
+        annotated, fault = AnnotatedFolder(source, images), ""
+        # A name such as captions_train.json does not make a file of messages COCO's.
+        annotated.sources = [s for s in annotated.sources if not _holds_chats(s.files[0])]
+        self.annotated = annotated if annotated.sources else None
+        try:
+            self.dialogues = DialogueFolder(source, images)
+        except UserError as error:
+            fault = f"{error} {NAMING}" if annotated.unread else str(error)
+        depth = 1 if self.dialogues or self.annotated else chat_files.DEPTH
+        self.files = chat_files.find(annotated.path, photos, depth)
+        if not (self.files or self.dialogues or self.annotated):
+            raise UserError(f"{fault} {_FORMATS}")
+
+    def _parts_of(self, split: str) -> Iterator[_Part]:
+        if (dialogues := self.dialogues) and split in dialogues.splits:
+            key = functools.partial(dialogues.fingerprint, split)
+            read = functools.partial(_dialogues, dialogues, split)
+            yield _Part("dialogue", key, read, dialogues.find_photos)
+        if annotated := self.annotated:
+            held = {source.kind for source in annotated.sources if source.split == split}
+            for kind in sorted(held.intersection(_ANNOTATIONS)):
                 key = functools.partial(_annotations_key, annotated, kind, split)
                 read = functools.partial(_annotations, annotated, kind, split)
-                part = _Part(kind, key, read, annotated.find_photos)
-                self._parts.setdefault(split, []).append(part)
-        self.splits = tuple(split for split in SPLITS if split in self._parts)
+                yield _Part(kind, key, read, annotated.find_photos)
+        for file in chat_files.of_split(self.files, split):
+            yield _Part(file.kind, file.fingerprint, file.read, file.find_photos)
 
     def kinds(self, split: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(part.kind for part in self._parts.get(split, ())))
@@ -108,6 +143,12 @@ class ChatFolder:
     def _of(self, split: str, kinds: Sequence[str]) -> list[_Part]:
         if unknown := set(kinds) - set(KINDS):
             raise UserError(f"There is no {unknown.pop()!r} data. Use {', '.join(KINDS)}.")
+        if self.files and (self.dialogues or self.annotated) and not kinds:
+            other = "dialogues" if self.dialogues else "annotations"
+            raise UserError(
+                f"{self.source} holds both {self.files[0].path.name} and {other}. To read that "
+                f"file, give its path as the source. To read the {other}, move it out."
+            )
         parts = [p for p in self._parts.get(split, ()) if not kinds or p.kind in kinds]
         if not parts:
             held = "; ".join(f"{s} ({', '.join(self.kinds(s))})" for s in self.splits) or "none"
@@ -116,6 +157,10 @@ class ChatFolder:
                 f"Add them, or use what it has: {held}."
             )
         return parts
+
+
+def _holds_chats(path: Path) -> bool:
+    return chat_formats.kind_of(path) not in ("", "dialogue")
 
 
 def _dialogues(folder: DialogueFolder, split: str) -> Iterator[Chat]:
@@ -130,6 +175,8 @@ def _annotations(folder: AnnotatedFolder, kind: str, split: str) -> Iterator[Cha
     for record in folder.read([kind], split):
         if "answers" in record:
             chat = exchange(kind, record["photo"], record["text"], record["answer"])
-            yield dataclasses.replace(chat, references=tuple(record["answers"]))
+            yield dataclasses.replace(
+                chat, references=tuple(record["answers"]), id=record["question_id"]
+            )
         else:
             yield exchange(kind, record["photo"], "", record["text"])

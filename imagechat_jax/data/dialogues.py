@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imagechat_jax.core import storage
-from imagechat_jax.data import photo_files, records, style_lists, synthetic, text_files
+from imagechat_jax.data import chat_files, photo_files, records, style_lists, synthetic, text_files
 from imagechat_jax.data.dialogue_formats import Dialogue, format_name, parse_file
 from imagechat_jax.data.problems import Report, checked, refuse
 from imagechat_jax.data.source_files import digest, existing_folder
@@ -68,6 +68,7 @@ class DialogueFolder:
                 split = (match[1] or match[2]).lower()
                 self._files.setdefault("valid" if split == "val" else split, []).append(path)
         self.splits = tuple(split for split in SPLITS if split in self._files)
+        chat_files.refuse_any(self._files[self.splits[0]][0] if self.splits else self.path)
         if not self.splits:
             below = {p.parent.name for p in self.path.glob("*/*") if SPLIT_FILE.fullmatch(p.name)}
             hint = f", such as {', '.join(sorted(below)[:3])}" if below else ""

@@ -72,6 +72,7 @@ def read_json_records(path: Path, report: Report, key: str = "") -> Iterator[tup
 
     The records are the lines of a `.jsonl` file, or else the items of the top array. With
     `key`, they are the items of that member of the top object, as VQA and COCO store them.
+    A key such as "data.dialogs" is a member of a member.
     A broken line is reported and passed over. A broken array ends the reading.
     """
     with open_text(path, report) as file:
@@ -147,14 +148,17 @@ def _top_items(events: _Events) -> Iterator[Any]:
 
 
 def _member_items(events: _Events, key: str, source: _Meter) -> Iterator[Any]:
+    wanted = key.split(".")
     if next(events)[0] == "start_map":
         for event, name in events:
             if event == "end_map":
                 break
             event, value = next(events)
-            if event != "start_array":
+            if event == "start_map" and wanted[1:] and name == wanted[0]:
+                del wanted[0]
+            elif event != "start_array":
                 _value(events, event, value)
-            elif name == key:
+            elif [name] == wanted:
                 yield from _items(events, 0)
                 return
             else:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from imagechat_jax.core import progress
-from imagechat_jax.data import photo_files
-from imagechat_jax.data.annotations.folder import AnnotatedFolder
-from imagechat_jax.data.annotations.validation import NAMING, survey
+from imagechat_jax.data import chat_validation, photo_files
+from imagechat_jax.data.annotations.validation import survey
+from imagechat_jax.data.chats import ChatFolder
 from imagechat_jax.data.dialogue_formats import Dialogue, parse_file
 from imagechat_jax.data.dialogues import SPLIT_FILE, DialogueFolder
 from imagechat_jax.data.photos import open_photo
@@ -29,18 +29,21 @@ def validate(source: str, images: str = "", *, decode_photos: bool = False) -> d
 
     The counts are of sound dialogues. `missing_images` counts distinct photos in each split.
     A folder without dialogues may hold the narrative models' files, counted in `annotations`.
+    So are the chats of a folder with neither, or of one file, which only a vlm reads.
     With `decode_photos`, every photo is opened too, and a damaged one is a warning.
     """
-    try:
-        folder = DialogueFolder(source, images)
-    except UserError as error:
-        if not (annotated := AnnotatedFolder(source, images)).sources:
-            raise UserError(f"{error} {NAMING}" if annotated.unread else str(error)) from None
-        annotations, problems, files = survey(annotated)
-        problems += _damaged(dict.fromkeys(files)) if decode_photos else ()
-        return _result({}, annotations, problems)
-    problems = list(_unread_splits(folder))
-    return _result(_survey_dialogues(folder, problems, decode_photos), {}, problems)
+    folder = ChatFolder(source, images)
+    if folder.dialogues:
+        problems = list(_unread_splits(folder.dialogues))
+        return _result(_survey_dialogues(folder.dialogues, problems, decode_photos), {}, problems)
+    if folder.annotated:
+        annotations, problems, files = survey(folder.annotated)
+        message = "The file is not checked with the annotations. Give its own path to check it."
+        problems += (Problem(file.path, "", message, "warning") for file in folder.files)
+    else:
+        annotations, problems, files = chat_validation.survey(folder.files)
+    problems += _damaged(dict.fromkeys(files)) if decode_photos else ()
+    return _result({}, annotations, problems)
 
 
 def _survey_dialogues(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imagechat_jax.core import storage
-from imagechat_jax.data import photo_files, records
+from imagechat_jax.data import chat_files, photo_files, records
 from imagechat_jax.data.annotations import formats, synthetic
 from imagechat_jax.data.annotations.sources import FORMATS, VERSION, Source, find_sources
 from imagechat_jax.data.problems import checked
@@ -57,6 +57,8 @@ class AnnotatedFolder:
 
     def read(self, kinds: Sequence[str], split: str) -> list[Record]:
         """Returns the records of these kinds, each with its `kind`. Any error is raised."""
+        if not self.sources:
+            chat_files.refuse_any(self.path)
         return [
             {**record, "kind": source.kind}
             for source in self.of(kinds, split)
