@@ -35,7 +35,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
     names = (*_TEXT_FLAGS, "add", "style_bonus", "restore", "overwrite")
     result = api.index(**{name: getattr(values, name) for name in names})
-    told = f"Indexed {result['replies']:,} replies in {result['model']}."
+    text = f"Indexed {result['replies']:,} replies in {result['model']}."
     if result["earlier"]:
-        told += f" To have its earlier ones back, use --restore={result['earlier']}."
-    return common.Output(result, told)
+        text += f" To have its earlier ones back, use --restore={result['earlier']}."
+    return common.Output(result, text)

@@ -1,6 +1,5 @@
 """Narratives about a photo: automatic, led by a person's answer, or by their earlier ones."""
 
-import dataclasses
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -105,9 +104,7 @@ class Narrator:
         said = _checked("question", question), _checked("answer", answer)
         model, image = self._able(abilities.FollowsProfile), open_photo(photo)
         with self._lock:
-            return dataclasses.replace(
-                profile, choices=(*profile.choices, model.remember(image, *said))
-            )
+            return Profile((*profile.choices, model.remember(image, *said)))
 
     def _able(self, ability: type) -> Any:
         return abilities.require(self._served, ability, self._name)

@@ -60,7 +60,7 @@ class Examples:
     photo_ids: Sequence[str] = ()  # The photos they are about, whether on disk or not.
     photo_contents: Sequence[str] = ()  # Each one's digest, or "" if it has no sound file.
     sees_photos: bool = True  # If not, a run may resume although the photos have changed.
-    info: Any = None  # Whatever else the task needs for scoring.
+    info: Any = None  # The task's own, such as source records. Only its scoring reads it.
     # For sources that lie end to end: each one's count of rows, and how many an epoch draws.
     mixture: Mixture = ()
 
@@ -96,11 +96,9 @@ class Examples:
         mine = padded[sharding.host_rows(len(padded))]
         batch = {name: column[np.maximum(mine, 0)] for name, column in self.columns.items()}
         for packing in self.packings:
-            for name, gather_indices in packing.gather_indices(rows, size).items():
-                gather_indices = _pad(
-                    gather_indices, sharding.round_up(len(gather_indices), mesh.size)
-                )
-                batch[name] = gather_indices[sharding.host_rows(len(gather_indices))]
+            for name, indices in packing.gather_indices(rows, size).items():
+                indices = _pad(indices, sharding.round_up(len(indices), mesh.size))
+                batch[name] = indices[sharding.host_rows(len(indices))]
         return {**batch, "mask": mine >= 0}
 
 
@@ -130,7 +128,7 @@ class ConcatenatedTokens:
     """
 
     tokens: np.ndarray  # [U, T] ids of the distinct texts.
-    parts: np.ndarray  # [N, P] rows of `tokens`, or -1.
+    parts: np.ndarray  # [N, texts] rows of `tokens`, or -1.
     width: int
     pinned: int = 0
     spare: int = 0  # Places left free at the end of every row.

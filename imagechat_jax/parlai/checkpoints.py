@@ -49,14 +49,13 @@ def convert(
     words = dictionary.read(Path(f"{source}.dict"), options, len(table), is_generator)
     styles_file = styles_file or personalities.locate(source, options)
     styles = _styles(styles_file, state, config.inputs.style and not is_generator)
+    backbone = backbones.load(config.backbone.name) if config.inputs.photo else None
     metadata = {
         "vocabulary": words.vocabulary.to_json(),
         "styles": styles,
         "trained_styles": [n for n, name in enumerate(styles) if name],
         "trained_on_photos": config.inputs.photo,
-        "backbone": backbones.load(config.backbone.name).describe()
-        if config.inputs.photo
-        else None,
+        "backbone": backbone and backbone.describe(),
         **({"constant_reply": _commonest_words(words.vocabulary)} if is_generator else {}),
     }
     with _naming(source):

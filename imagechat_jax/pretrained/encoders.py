@@ -45,6 +45,7 @@ class Encoder(abc.ABC):
 
     revision: str | None = None  # The hub commit that its files come from.
     can_narrow: ClassVar[bool] = False  # Whether its layers accept bfloat16 kernels.
+    is_built_in: ClassVar[bool] = False  # If so, `identity` alone decides its features.
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -85,7 +86,9 @@ class Encoder(abc.ABC):
 
     @functools.cached_property
     def cache_key(self) -> str:
-        """Covers the program too, so that editing a plug-in never brings back its old features."""
+        """A plug-in's covers its compiled program, so that an edit invalidates its features."""
+        if self.is_built_in:
+            return storage.digest(self.identity)
         program = run.lower(*self.network, self.blank_input()).as_text()
         return storage.digest(self.identity, program)
 
@@ -121,15 +124,13 @@ class Encoder(abc.ABC):
 class HubEncoder(Encoder):
     """An encoder whose files are on the hub or in a folder."""
 
+    is_built_in = True
+
     def __init__(self, name: str, revision: str | None) -> None:
         super().__init__(name)
         self.revision = hub.revision(hub.at(name, revision))
         self.source = hub.at(name, self.revision)
         self.weights_digest = hub.weights_digest(self.source)
-
-    @functools.cached_property
-    def cache_key(self) -> str:
-        return storage.digest(self.identity)
 
 
 @functools.partial(jax.jit, static_argnums=0)

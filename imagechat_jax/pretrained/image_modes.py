@@ -29,19 +29,19 @@ _FORMAT, _VERSION = "imagechat image mode", 1
 _log = logging.getLogger(__name__)
 
 
-class Layout(NamedTuple):
+class _Mode(NamedTuple):
     network: ResNet
     hub_name: str  # timm's copy of the weights that ParlAI downloads.
 
 
 MODES = {
-    "resnet18": Layout(ResNet((2, 2, 2, 2)), "timm/resnet18.tv_in1k"),
-    "resnet34": Layout(ResNet((3, 4, 6, 3)), "timm/resnet34.tv_in1k"),
-    "resnet50": Layout(ResNet((3, 4, 6, 3), inner=64), "timm/resnet50.tv_in1k"),
-    "resnet101": Layout(ResNet((3, 4, 23, 3), inner=64), "timm/resnet101.tv_in1k"),
-    "resnet152": Layout(ResNet((3, 8, 36, 3), inner=64), "timm/resnet152.tv_in1k"),
+    "resnet18": _Mode(ResNet((2, 2, 2, 2)), "timm/resnet18.tv_in1k"),
+    "resnet34": _Mode(ResNet((3, 4, 6, 3)), "timm/resnet34.tv_in1k"),
+    "resnet50": _Mode(ResNet((3, 4, 6, 3), inner=64), "timm/resnet50.tv_in1k"),
+    "resnet101": _Mode(ResNet((3, 4, 23, 3), inner=64), "timm/resnet101.tv_in1k"),
+    "resnet152": _Mode(ResNet((3, 8, 36, 3), inner=64), "timm/resnet152.tv_in1k"),
     **{
-        f"resnext101_32x{width}d_wsl": Layout(
+        f"resnext101_32x{width}d_wsl": _Mode(
             ResNet((3, 4, 23, 3), inner=32 * width, groups=32),
             f"timm/resnext101_32x{width}d.fb_wsl_ig1b_ft_in1k",
         )
@@ -122,15 +122,13 @@ class ImageMode:
 class ModeBackbone(Backbone):
     """ParlAI's network, on XLA's default convolutions: Eigen's round four times as badly."""
 
+    is_built_in = True
+
     def __init__(self, name: str, mode: ImageMode) -> None:
         super().__init__(name)
         self.mode = mode
         # The mode stands for the weights, so that features imported without them have an identity.
         self.weights_digest = PREFIX + mode.name
-
-    @functools.cached_property
-    def cache_key(self) -> str:
-        return storage.digest(self.identity)
 
     def build(self) -> Network:
         source = self.mode.weights

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from PIL import Image
 
-from imagechat_jax.core import storage
 from imagechat_jax.data.photos import View
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import hub, resnet, sentences, siglip
@@ -124,10 +123,7 @@ class Toy(Backbone):
     """A tiny ResNet with fixed random weights: enough for synthetic scenes, with no download."""
 
     weights_digest = "toy"
-
-    @functools.cached_property
-    def cache_key(self) -> str:
-        return storage.digest(self.identity)
+    is_built_in = True
 
     @property
     def compiler_options(self) -> dict[str, str]:

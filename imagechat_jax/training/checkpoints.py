@@ -1,4 +1,4 @@
-"""Orbax checkpoints, each with checksums, since Orbax loads a flipped bit without a word.
+"""Orbax checkpoints, each with checksums, since Orbax does not detect a flipped bit.
 
 The lead host writes and reads whole arrays. So hosts need no shared disk, and a checkpoint
 says nothing of the devices that it came from.

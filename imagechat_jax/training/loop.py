@@ -51,9 +51,9 @@ class Trainer:
         self._task, self._train, self._valid = task, train, valid
         self._workdir, self._part = workdir, part
         self._settings = task.config.train
-        self._plan = BatchSchedule.of(task.config, len(train), train.mixture)
+        self._schedule = BatchSchedule.of(task.config, len(train), train.mixture)
         self._mesh = sharding.make_mesh()
-        self._optimizer = steps.make_optimizer(task, self._plan.steps)
+        self._optimizer = steps.make_optimizer(task, self._schedule.steps)
         frozen, self._is_sharded = task.frozen_params(), self._settings.sharding == "full"
         self._frozen = (
             sharding.to_devices(frozen, sharding.for_state(frozen, self._mesh, True))
@@ -106,11 +106,11 @@ class Trainer:
         self._saved_step = self._progress.step
 
     def _loop(self, curves: Curves, stop: threading.Event) -> None:
-        settings, plan, progress = self._settings, self._plan, self._progress
-        eval_every = settings.eval_every or plan.steps_per_epoch
+        settings, schedule, progress = self._settings, self._schedule, self._progress
+        eval_every = settings.eval_every or schedule.steps_per_epoch
         bar = progress_bar(
             f"Training {self._part}",
-            total=plan.steps,
+            total=schedule.steps,
             initial=progress.step,
             disable=not sharding.is_lead(),
         )
@@ -118,7 +118,7 @@ class Trainer:
         window: list[dict[str, jax.Array]] = []
         since = time.monotonic()
         with bar:
-            for batch in sharded_batches(self._train, plan, progress.step, self._mesh):
+            for batch in sharded_batches(self._train, schedule, progress.step, self._mesh):
                 if self._is_stale():
                     break
                 self._state, metrics = self._step(self._state, self._frozen, batch)
@@ -126,13 +126,13 @@ class Trainer:
                 window.append(metrics)
                 progress.step += 1
                 bar.update()
-                is_last, stopping = progress.step == plan.steps, self._must_stop(stop)
+                is_last, stopping = progress.step == schedule.steps, self._must_stop(stop)
                 validating = is_last or progress.step % eval_every == 0
                 saving = is_last or stopping or progress.step % settings.checkpoint_every == 0
                 if not (validating or saving or progress.step % settings.log_every == 0):
                     continue
                 means = self._collect(window)
-                speed = len(window) * plan.batch_size / (time.monotonic() - since)
+                speed = len(window) * schedule.batch_size / (time.monotonic() - since)
                 curves.write(progress.step, "train", {**means, "examples_per_second": speed})
                 if validating and self._valid is not None:
                     curves.write(progress.step, "valid", self._validate(self._valid))

@@ -21,13 +21,13 @@ def score_file(split: str, data: Mapping[str, str], options: EvalOptions) -> Sco
     if not data.get("source"):
         raise UserError("--narratives needs references. Give their data folder as --source.")
     references = References(AnnotatedFolder(data["source"], data.get("images", "")), split)
-    told = list(references.read_outputs(options.narratives).items())
-    scores = references.overlap(dict(told[row] for row in options.sample(len(told))))
+    written = list(references.read_outputs(options.narratives).items())
+    scores = references.overlap(dict(written[row] for row in options.sample(len(written))))
     return {"split": split, "references": references.kind, **scores}
 
 
 class References:
-    """People's narratives if the split has them. Else a photo's captions, joined, stand in."""
+    """A split's reference texts: people's narratives, or else each photo's joined captions."""
 
     def __init__(self, folder: AnnotatedFolder, split: str) -> None:
         self._split = split
@@ -43,30 +43,30 @@ class References:
         self.texts = narratives or {photo: [" ".join(own)] for photo, own in self._captions.items()}
 
     def read_outputs(self, file: str) -> dict[str, str]:
-        """Returns a system's text for each photo. One for each region, say, are joined in order."""
+        """Returns a system's text for each photo. Several for one photo are joined in order."""
         path = storage.user_path(file)
-        told = _by_photo(formats.narratives(problems.refuse_or_warn, path, self._ids, True))
-        kept = {photo: " ".join(told[photo]) for photo in sorted(told) if photo in self.texts}
+        written = _by_photo(formats.narratives(problems.refuse_or_warn, path, self._ids, True))
+        kept = {photo: " ".join(written[photo]) for photo in sorted(written) if photo in self.texts}
         if len(kept) < 2:
             raise UserError(
                 f"Only {len(kept)} photos of {path} have captions or narratives in the "
                 f"{self._split} split, and scoring needs two. Check --source, --split and the "
                 "photos' names."
             )
-        if lacking := len(told) - len(kept):
+        if lacking := len(written) - len(kept):
             _log.warning("%d photos of %s have no reference. Not scored.", lacking, path)
-        if untold := len(self.texts) - len(kept):
-            _log.warning("%s has no record for %d of the split's photos. Not scored.", path, untold)
+        if absent := len(self.texts) - len(kept):
+            _log.warning("%s has no record for %d of the split's photos. Not scored.", path, absent)
         return kept
 
-    def overlap(self, told: Mapping[str, str]) -> Scores:
+    def overlap(self, written: Mapping[str, str]) -> Scores:
         """Scores each photo's text, and as COCO does too if all the photos have captions."""
 
         def against(references: Mapping[str, list[str]]) -> Scores:
-            groups = [references[photo] for photo in told]
-            return {"examples": len(told), **captions.summary(list(told.values()), groups)}
+            groups = [references[photo] for photo in written]
+            return {"examples": len(written), **captions.summary(list(written.values()), groups)}
 
-        if told.keys() <= self._captions.keys():
+        if written.keys() <= self._captions.keys():
             return against(self.texts) | {"separate_captions": against(self._captions)}
         return against(self.texts)
 

@@ -44,10 +44,8 @@ class SentenceInputs:
     def contexts(self, corpus: Corpus, styles: Sequence[str]) -> Examples:
         columns = {name: self._lookup(styles, corpus.style) for name in self._style_names}
         if self._turn_names:
-            history = np.pad(
-                corpus.history, ((0, 0), (len(self._turn_names), 0)), constant_values=-1
-            )
-            said = self._lookup(corpus.texts, history)
+            padding = (0, 0), (len(self._turn_names), 0)
+            said = self._lookup(corpus.texts, np.pad(corpus.history, padding, constant_values=-1))
             for n, name in enumerate(self._turn_names):
                 columns[name] = Lookup(said.table, said.index[:, -1 - n])
         return self._packed(columns)

@@ -42,7 +42,7 @@ class ScriptedParts:
 
 def told(script, **options):
     scene = Scene(ScriptedParts(script, **options), PhotoCrop.of(Image.new("RGB", (8, 8))))
-    return " ".join(claim.text for claim in selection.tell(scene))
+    return " ".join(claim.text for claim in selection.select(scene))
 
 
 def claim(pair):

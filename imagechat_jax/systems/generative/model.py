@@ -27,7 +27,7 @@ class Context:
     def as_one_row(self) -> "Context":
         """Joins packed rows, so that a decoding step reads them in one matrix product."""
         memories = jax.tree.map(
-            lambda x: einops.rearrange(x, "r n s k -> 1 n (r s) k"), self.memories
+            lambda x: einops.rearrange(x, "r h s k -> 1 h (r s) k"), self.memories
         )
         source, is_readable = jax.tree.map(
             lambda x: x.reshape(1, -1), (self.source, self.is_readable)
@@ -50,7 +50,7 @@ class Generator(nn.Module):
     copying: bool = False  # Lets the decoder raise the odds of the source's words.
     output_bias: bool = False
     word_dropout: float = 0.0
-    context_dropout: float = 0.0  # Teaches it to speak with no context too, for guidance.
+    context_dropout: float = 0.0  # Trains it unconditionally too, for classifier-free guidance.
     dtype: str = "float32"
 
     def setup(self) -> None:
@@ -82,9 +82,7 @@ class Generator(nn.Module):
         mask = target.segment_mask(target, target.is_real) & is_earlier
         memory_mask = target.segment_mask(context.source, context.is_readable)
         x = self.decoder(x, mask, context.memories, memory_mask)
-        has_word = (
-            None if context.has_word is None else target.broadcast_to_tokens(context.has_word)
-        )
+        has_word = jax.tree.map(target.broadcast_to_tokens, context.has_word)
         return self._logits(x, has_word), target
 
     def encode(self, batch: Batch, keep_context: jax.Array) -> Context:
@@ -101,9 +99,8 @@ class Generator(nn.Module):
         # The photo takes the place after the text. With neither, that place is read as zeros.
         lengths = jnp.count_nonzero(ids, axis=1)
         is_next = (source.positions == source.broadcast_to_tokens(lengths)) & (source.segments > 0)
-        is_readable = source.is_real | (
-            is_next & source.broadcast_to_tokens(has_photo | (lengths == 0))
-        )
+        reads_next = source.broadcast_to_tokens(has_photo | (lengths == 0))
+        is_readable = source.is_real | (is_next & reads_next)
         memory = jnp.where(is_next[..., None], source.broadcast_to_tokens(photo), x)
 
         summary = has_word = None
@@ -116,9 +113,8 @@ class Generator(nn.Module):
             # The style comes before the first newline, and is not for repeating.
             is_said = ((ids == NEWLINE).cumsum(axis=1) > 0) | ~batch["has_style"][:, None]
             has_word = jnp.zeros((len(ids), self.vocabulary), jnp.int8)
-            has_word = has_word.at[jnp.arange(len(ids))[:, None], ids].max(
-                is_said & (ids > NEWLINE)
-            )
+            rows = jnp.arange(len(ids))[:, None]
+            has_word = has_word.at[rows, ids].max(is_said & (ids > NEWLINE))
         return Context(self.decoder.project(memory), source, is_readable, summary, has_word)
 
     def step(

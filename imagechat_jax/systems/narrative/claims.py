@@ -1,4 +1,4 @@
-"""A sentence that a narrative might hold, and when two of them cannot stand together."""
+"""Candidate sentences of a narrative, and the rules for when two repeat or contradict."""
 
 import dataclasses
 import enum
@@ -14,7 +14,7 @@ from imagechat_jax.systems.narrative.topics import presumed_words
 
 
 class Aspect(enum.IntEnum):
-    """What a sentence tells of its subject, in the order in which a narrative tells it."""
+    """The kinds of sentence, in the order that a narrative gives them."""
 
     IDENTITY = enum.auto()
     COUNT = enum.auto()
@@ -71,12 +71,12 @@ class Claim:
 
     @property
     def subject_phrase(self) -> str:
-        """The words that the sentence opens with, if they are a subject that is known already."""
+        """The definite subject that opens the sentence, such as "The man", if there is one."""
         return found[1] if (found := _SUBJECT.match(self.text)) else ""
 
     @functools.cached_property
     def subject(self) -> frozenset[str]:
-        """What it is about, or nothing for the photo as a whole. "The man's hat" is a hat."""
+        """The subject's terms, or none for the whole photo. "The man's hat" is a hat."""
         if self.aspect in (Aspect.WEATHER, Aspect.TIME, Aspect.IDENTITY):
             return frozenset()
         named = presumed_words(self.subject_phrase or ("" if self.is_polar else self.question))
@@ -84,16 +84,15 @@ class Claim:
 
     @functools.cached_property
     def predicate_terms(self) -> frozenset[str]:
-        """What it says of that."""
+        """The terms of what it says about its subject."""
         said = self.text.removeprefix(self.subject_phrase) if self.is_polar else self.answer
         return terms(said) - self.subject
 
     @functools.cached_property
     def stances(self) -> frozenset[str]:
-        """How its subject stands or moves. Whoever is flying a kite is not flying."""
-        said = presumed_words(
-            re.sub(r"^(What .*) flying\?", r"\1", self.question) + f" {self.answer}"
-        )
+        """Its subject's postures and motions. "Flying a kite" does not count as flying."""
+        question = re.sub(r"^(What .*) flying\?", r"\1", self.question)
+        said = presumed_words(f"{question} {self.answer}")
         return frozenset(_STANCES[word] for word in said if word in _STANCES)
 
     def clashes_with(self, other: "Claim") -> bool:
@@ -121,7 +120,7 @@ class Claim:
         )
 
     def _adds_nothing(self, other: "Claim") -> bool:
-        """An opening such as "this is a cat" may lead to "the cat is black"."""
+        """Whether the other implies it. "This is a cat" may still precede "the cat is black"."""
         if self.aspect in (Aspect.IDENTITY, Aspect.COUNT):
             return other.aspect == Aspect.COUNT and self.predicate_terms == other.subject
         return terms(self.text) <= terms(other.text)
@@ -136,7 +135,7 @@ def statement(question: str, answer: str) -> str:
 
 
 def terms(text: str) -> frozenset[str]:
-    """The topics of a text, in one form for "surfing" and "surfboards"."""
+    """Returns a text's stemmed content words, so that "surfing" matches "surfboards"."""
     words = (word for word in presumed_words(text) if not _GENERAL.fullmatch(word))
     return frozenset(_root(things.usual_name(word)) for word in words)
 

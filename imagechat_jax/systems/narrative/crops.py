@@ -1,4 +1,4 @@
-"""A photo, or a part of one, whose features are computed when they are first wanted."""
+"""A photo or a crop of one, whose features are computed on first use."""
 
 import numpy as np
 from PIL import Image

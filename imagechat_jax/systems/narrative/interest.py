@@ -30,8 +30,8 @@ _log = logging.getLogger(__name__)
 def open_question(scene: Scene) -> Question:
     """Equation 3: a question with no obvious answer, from a bounded number of them.
 
-    An answer can also be unsure because the model is ignorant. So it prefers a question whose
-    three choices are all likely.
+    A low top probability may only mean that the model is ignorant, so a question whose three
+    choices are all likely is preferred.
     """
     written = sorted(scene.questions(scene.settings.search_beams), key=lambda a: a.likelihood)
     distinct = {
@@ -45,9 +45,8 @@ def open_question(scene: Scene) -> Question:
         if asked.answers[0][1] < scene.settings.open_below:
             believed = dict(beliefs(scene, asked))
             choices = _choices(asked.question, list(believed.items()))
-            score = 0.2 * asked.likelihood + 2 * math.log(
-                scene.evidence(asked.question, asked.crop) + 1e-9
-            )
+            evidence = scene.evidence(asked.question, asked.crop)
+            score = 0.2 * asked.likelihood + 2 * math.log(evidence + 1e-9)
             score += sum(math.log(believed[choice] + 1e-9) for choice in choices)
             score += sum(map(things.is_thing, choices))  # A thing points to a part of the photo.
             if len(choices) == _CHOICES and score > best_score:
@@ -56,7 +55,7 @@ def open_question(scene: Scene) -> Question:
 
 
 def any_question(scene: Scene) -> Question:
-    """Table 7's control, which does not look at the answers."""
+    """Returns the likeliest question, however obvious its answer: Table 7's control."""
     (written,) = scene.parts.write("questions", [scene.whole], [""], scene.settings.search_beams)
     return Question(next((text for text, _ in written if allows_answer(text)), FALLBACK), ())
 
@@ -68,11 +67,8 @@ def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, 
     for answer, _ in sorted(answers, key=lambda pair: -pair[1]):
         if question.startswith("Where") and things.theme(answer) in ("people", "animals"):
             continue
-        if (
-            not met & terms(answer)
-            and allows_answer(question, answer)
-            and statement(question, answer)
-        ):
+        is_new = not met & terms(answer)
+        if is_new and allows_answer(question, answer) and statement(question, answer):
             choices.append(answer)
             met |= terms(answer)
     return tuple(choices[:_CHOICES])
@@ -86,13 +82,11 @@ def _fallback(scene: Scene) -> Question:
 
 def choice(parts: Parts, crop: PhotoCrop, question: str, answer: str) -> Choice:
     task, _ = parts.get("preference", Preference)
-    return Choice.of(question, answer, _backbone(parts), task.pooled_of([crop])[0])
+    return Choice.of(question, answer, _backbone_key(task), task.pooled_of([crop])[0])
 
 
-def _backbone(parts: Parts) -> str:
-    return storage.digest(
-        parts.get("preference", Preference)[0].metadata["backbones"][0]["identity"]
-    )
+def _backbone_key(task: Preference) -> str:
+    return storage.digest(task.metadata["backbones"][0]["identity"])
 
 
 def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, str] | None:
@@ -104,23 +98,19 @@ def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, st
     if not (offers := [offer for offer in _offers(scene) if task.label_id(offer[1]) >= 0]):
         _log.warning("The model sees nothing to choose among here, so the profile is not used.")
         return None
-    blank, backbone = np.zeros(task.shape_of("pooled"), np.float32), _backbone(scene.parts)
+    blank, backbone = np.zeros(task.shape_of("pooled"), np.float32), _backbone_key(task)
     # Another network's features mean nothing here, so such a choice counts without its photo.
     made = [
         (c.vector if (c.backbone, c.vector.shape) == (backbone, blank.shape) else blank, c)
         for c in known
     ]
-    logit_shifts = task.logit_shifts(
-        variables,
-        [(vector, c.question, c.answer) for vector, c in made],
-        scene.whole,
-        [question for question, _ in offers],
-    )
-    return offers[logit_shifts[range(len(offers)), [task.label_id(a) for _, a in offers]].argmax()]
+    earlier = [(vector, c.question, c.answer) for vector, c in made]
+    shifts = task.logit_shifts(variables, earlier, scene.whole, [asked for asked, _ in offers])
+    return offers[shifts[range(len(offers)), [task.label_id(a) for _, a in offers]].argmax()]
 
 
 def _offers(scene: Scene) -> Sequence[tuple[str, str]]:
-    """A cautious model offers only what it sees, since the pick is told as a fact."""
+    """Returns (question, answer) pairs to pick from. If cautious, only visible things."""
     if not scene.settings.cautious:
         question = open_question(scene)
         return [(question.text, answer) for answer in question.choices]

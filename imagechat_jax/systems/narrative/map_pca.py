@@ -1,4 +1,4 @@
-"""Feature maps made small once, so that the models that read every cell train quickly."""
+"""PCA of feature maps, so that the networks that read every cell train quickly."""
 
 import base64
 import dataclasses
@@ -14,19 +14,21 @@ _CHUNK = 32
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Reduction:
-    """Signed square roots of each cell, averaged down to `cells` a side, on principal axes."""
+class MapPca:
+    """Takes signed square roots, average-pools to `cells` a side, and projects by PCA."""
 
     cells: int
-    projection: np.ndarray  # float16 [C + 1, K]: the axes, then the offset that centres them.
+    projection: (
+        np.ndarray
+    )  # float16 [channels + 1, D]: the axes, then the offset that centres them.
 
     @classmethod
-    def fit(cls, maps: np.ndarray, cells: int, width: int) -> "Reduction":
+    def fit(cls, maps: np.ndarray, cells: int, width: int) -> "MapPca":
         """Finds the axes of an even sample of maps [N, height, width, channels]."""
         from scipy import linalg
 
         sample = maps[:: max(len(maps) * cells**2 // _SAMPLE_CELLS, 1)]
-        x = np.asarray(_softened(sample, cells)).reshape(-1, maps.shape[-1])
+        x = np.asarray(_pooled_roots(sample, cells)).reshape(-1, maps.shape[-1])
         mean, channels = x.mean(axis=0), x.shape[1]
         largest = (max(channels - width, 0), channels - 1)
         variances, axes = linalg.eigh((x - mean).T @ (x - mean) / len(x), subset_by_index=largest)
@@ -36,7 +38,7 @@ class Reduction:
         return cls(cells, np.vstack([axes, -mean @ axes]).astype(np.float16))
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Reduction":
+    def from_json(cls, stored: dict[str, Any]) -> "MapPca":
         values = np.frombuffer(base64.b64decode(stored["projection"]), "<f2")
         return cls(stored["cells"], values.reshape(-1, stored["width"]))
 
@@ -45,7 +47,7 @@ class Reduction:
         return {"cells": self.cells, "width": self.projection.shape[1], "projection": packed}
 
     def __call__(self, maps: np.ndarray) -> np.ndarray:
-        """Returns float16 [N, cells, cells, K]."""
+        """Returns float16 [N, cells, cells, D]."""
         projection = jnp.asarray(self.projection, jnp.float32)
         size = min(_CHUNK, len(maps))
         reduced = np.empty((len(maps), self.cells, self.cells, projection.shape[1]), np.float16)
@@ -56,7 +58,7 @@ class Reduction:
         return reduced
 
 
-def _softened(maps: Any, cells: int) -> jax.Array:
+def _pooled_roots(maps: Any, cells: int) -> jax.Array:
     x = jnp.asarray(maps).astype(jnp.float32)
     x = jnp.sign(x) * jnp.sqrt(jnp.abs(x))
     if (step := x.shape[1] // cells) > 1:
@@ -67,5 +69,5 @@ def _softened(maps: Any, cells: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _reduced(maps: jax.Array, cells: int, projection: jax.Array) -> jax.Array:
-    x = jnp.matmul(_softened(maps, cells), projection[:-1], precision="highest")
+    x = jnp.matmul(_pooled_roots(maps, cells), projection[:-1], precision="highest")
     return (x + projection[-1]).astype(jnp.float16)

@@ -76,7 +76,7 @@ class NarrativeModel:
         return whole.part(boxes.grow(box, self._parts.settings.growth))
 
     def _claims(self, scene: Scene, given: list[Claim]) -> list[Claim]:
-        return selection.tell(scene, given)
+        return selection.select(scene, given)
 
 
 class _DirectWriter(NarrativeModel):

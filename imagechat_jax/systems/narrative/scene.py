@@ -22,6 +22,8 @@ _ABOUT_A_THING = ("what {} the {}", "where {} the {}", "what color {} the {}")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Asked:
+    """A question that the model wrote about a crop."""
+
     crop: PhotoCrop
     question: str
     likelihood: float  # The log-probability that a person would ask it there.
@@ -50,7 +52,7 @@ class Scene:
     def support(self, crop: PhotoCrop) -> dict[str, float]:
         """Returns, for each known word, the probability that a caption of the crop holds it.
 
-        A crop has lost its context and is easily mistaken, so the whole photo has a say.
+        A crop has lost its context and is easily mistaken, so it is averaged with the photo.
         """
         if crop not in self._support:
             found = self.parts.word_probabilities(crop)

@@ -16,7 +16,7 @@ from imagechat_jax.text.safety import allows_answer
 _ENOUGH = 4  # Sentences, after which dull and less certain ones are no longer taken.
 _MOST = {Aspect.COLOUR: 2, Aspect.COUNT: 1}
 _APPEAL = {Aspect.IDENTITY: 1.0, Aspect.ACTIVITY: 1.0, Aspect.PLACE: 0.5, Aspect.COUNT: -0.5}
-_USUAL_SUPPORT = 0.15  # A word with more makes its answer likelier, and one with less unlikelier.
+_USUAL_SUPPORT = 0.15  # The `Scene.evidence` at which an answer's odds stay about the same.
 _UNPRECEDENTED = 0.05
 _OF_THE_PHOTO = (Aspect.IDENTITY, Aspect.COUNT)
 _POSTURES = ("standing", "sitting", "lying", "posing")
@@ -24,27 +24,27 @@ _VAGUE = ("group", "couple", "bunch")
 _WHAT_ELSE = "What else is there?"
 
 
-def tell(scene: Scene, given: Sequence[Claim] = ()) -> list[Claim]:
-    """Returns what a person gave, then the best claims that repeat and contradict nothing."""
-    told, settings, ranked = list(given), scene.settings, _ranked(scene)
+def select(scene: Scene, given: Sequence[Claim] = ()) -> list[Claim]:
+    """Returns the `given` claims, then greedily the best ones that clash with none so far."""
+    kept, settings, ranked = list(given), scene.settings, _ranked(scene)
 
     def take(claims: Iterable[Claim], until: int) -> None:
         for claim in claims:
-            if len(told) >= min(until, settings.sentences):
+            if len(kept) >= min(until, settings.sentences):
                 return
-            is_new = not any(claim.clashes_with(other) for other in told)
-            if is_new and (not settings.cautious or _is_welcome(claim, told)):
-                told.append(claim)
+            is_new = not any(claim.clashes_with(other) for other in kept)
+            if is_new and (not settings.cautious or _adds_variety(claim, kept)):
+                kept.append(claim)
 
     sure = [claim for claim, belief in ranked if belief >= settings.answer_from]
     take((claim for claim in sure if not _is_dull(claim)), settings.sentences)
-    take(_unmentioned(scene, told), _ENOUGH + 1)
+    take(_unmentioned(scene, kept), _ENOUGH + 1)
     take((claim for claim, _ in ranked), _ENOUGH)
-    return _with_pronouns([*given, *_in_order(told[len(given) :], given)], len(given))
+    return _with_pronouns([*given, *_in_order(kept[len(given) :], given)], len(given))
 
 
 def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
-    """Returns claims with their probabilities. A question counts in its best region alone."""
+    """Returns claims with their probabilities. Each question keeps its best region."""
     interest = terms(" ".join(scene.interest))
     best: dict[str, tuple[float, Claim, float]] = {}
     for asked in scene.answered(scene.questions(scene.settings.beams)):
@@ -52,7 +52,7 @@ def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
         if belief < scene.settings.filler_from:
             continue
         claim = Claim(statement(asked.question, answer), asked.question, answer, asked.crop)
-        if not _is_sound(scene, claim, belief):
+        if not _is_plausible(scene, claim, belief):
             continue
         score = 5 * math.log(belief) + math.log(scene.evidence(asked.question, asked.crop) + 1e-9)
         score += 0.3 * asked.likelihood + _APPEAL.get(claim.aspect, 0) - 2 * claim.is_polar
@@ -62,10 +62,10 @@ def _ranked(scene: Scene) -> list[tuple[Claim, float]]:
     return [found[1:] for found in sorted(best.values(), key=lambda found: -found[0])]
 
 
-def _unmentioned(scene: Scene, told: Sequence[Claim]) -> Iterator[Claim]:
-    """Names what the model clearly sees and no sentence has spoken of."""
+def _unmentioned(scene: Scene, kept: Sequence[Claim]) -> Iterator[Claim]:
+    """Yields a sentence for each clearly visible thing that none mentions yet."""
     for thing, crop in scene.things.items():
-        is_new = not any(terms(thing) & terms(claim.text) for claim in told)
+        is_new = not any(terms(thing) & terms(claim.text) for claim in kept)
         if is_new and thing not in _VAGUE and terms(thing) and allows_answer(_WHAT_ELSE, thing):
             yield Claim(statement(_WHAT_ELSE, thing), _WHAT_ELSE, thing, crop)
 
@@ -89,7 +89,7 @@ def beliefs(scene: Scene, asked: Asked) -> list[tuple[str, float]]:
     return [(answer, belief(answer, p)) for answer, p in asked.answers]
 
 
-def _is_sound(scene: Scene, claim: Claim, belief: float) -> bool:
+def _is_plausible(scene: Scene, claim: Claim, belief: float) -> bool:
     settings = scene.settings
     if (claim.is_polar or claim.aspect == Aspect.COUNT) and belief < settings.yes_no_from:
         return False
@@ -115,13 +115,13 @@ _ONCE: tuple[Callable[[Claim], bool], ...] = (
 )
 
 
-def _is_welcome(claim: Claim, told: Sequence[Claim]) -> bool:
-    """Keeps a narrative varied, and each thing under one name and number."""
-    if any(is_so(claim) and any(map(is_so, told)) for is_so in _ONCE):
+def _adds_variety(claim: Claim, kept: Sequence[Claim]) -> bool:
+    """Whether its kind is under the limit, and it names each thing as earlier claims do."""
+    if any(is_so(claim) and any(map(is_so, kept)) for is_so in _ONCE):
         return False
-    if sum(other.aspect == claim.aspect for other in told) >= _MOST.get(claim.aspect, math.inf):
+    if sum(other.aspect == claim.aspect for other in kept) >= _MOST.get(claim.aspect, math.inf):
         return False
-    used = {thing: name for other in told for thing, name in _names(other).items()}
+    used = {thing: name for other in kept for thing, name in _names(other).items()}
     return all(used.get(thing, name) == name for thing, name in _names(claim).items())
 
 
@@ -130,7 +130,7 @@ def _names(claim: Claim) -> dict[str, str]:
 
 
 def _in_order(claims: Sequence[Claim], given: Sequence[Claim]) -> list[Claim]:
-    """What the photo is, then one subject after another, then the weather and the time."""
+    """Sorts claims: the photo as a whole, then subject by subject, then weather and time."""
     subjects = [
         claim.predicate_terms
         for claim in (*given, *claims)
@@ -148,13 +148,13 @@ def _in_order(claims: Sequence[Claim], given: Sequence[Claim]) -> list[Claim]:
     return sorted(claims, key=place)
 
 
-def _with_pronouns(claims: Sequence[Claim], kept: int) -> list[Claim]:
+def _with_pronouns(claims: Sequence[Claim], fixed: int) -> list[Claim]:
     """Replaces a subject by a pronoun where the sentence before has the same subject.
 
-    The first `kept` sentences are a person's own, and stay as they are.
+    The first `fixed` sentences are a person's own, and stay as they are.
     """
-    told = list(claims)
-    for n in range(max(kept, 1), len(claims)):
+    kept = list(claims)
+    for n in range(max(fixed, 1), len(claims)):
         claim, words = claims[n], claims[n].subject_phrase.lower().split()
         before = claims[n - 1]
         named = f"The {before.answer}" if before.question == SHOWN else before.subject_phrase
@@ -166,5 +166,5 @@ def _with_pronouns(claims: Sequence[Claim], kept: int) -> list[Claim]:
         is_unknown = claim.subject == {"person"} and pronoun not in ("he", "she")
         fits = nouns.is_plural(words) or not (is_unknown or pronoun == "they")
         if fits and statement(question, claim.answer) == expected:
-            told[n] = dataclasses.replace(claim, text=expected, question=question)
-    return told
+            kept[n] = dataclasses.replace(claim, text=expected, question=question)
+    return kept

@@ -54,9 +54,8 @@ def _object_offers(boxes: Sequence[Record], random: np.random.RandomState) -> li
         present = list(dict.fromkeys(things.usual_name(record["names"][n]) for n in largest))
         if len(present) > 1:
             question = OBJECT_QUESTIONS[random.randint(len(OBJECT_QUESTIONS))]
-            offers.append(
-                {"photo": record["photo"], "text": question, "choices": present[:_OFFERED]}
-            )
+            offered = present[:_OFFERED]
+            offers.append({"photo": record["photo"], "text": question, "choices": offered})
     return offers
 
 

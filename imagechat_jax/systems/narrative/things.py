@@ -56,7 +56,7 @@ def names_of(thing: str) -> tuple[str, ...]:
 
 
 def theme(thing: str) -> str:
-    """Anything that is not in the table is a theme of its own."""
+    """Returns "animals" for "dog". A thing that is not in the table is its own theme."""
     return _THEME.get(thing, thing)
 
 

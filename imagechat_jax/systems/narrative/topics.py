@@ -1,8 +1,8 @@
-"""The words of a sentence that say what it is about."""
+"""A sentence's content words."""
 
 import re
 
-_EMPTY = """a about above across after against all along also an and another any anyone anything
+_STOP = """a about above across after against all along also an and another any anyone anything
     are around as at be because been behind being below beside between both but by can could did do
     does doing down during each for from front had has have having he her here hers him his how i
     if in inside into is it its just like many may me might more most much my near next no not of
@@ -12,18 +12,18 @@ _EMPTY = """a about above across after against all along also an and another any
     your appear appears image kind look looking looks photo photograph pic picture pictured scene
     see seen show shown showing shows sort stands taken type view visible
     color colors colour colours made sport weather time season activity place background"""
-_EMPTY_WORDS = frozenset(_EMPTY.split())
+_STOP_WORDS = frozenset(_STOP.split())
 # Either word alone would name something else.
 _WORD = re.compile(r"hot dogs?|teddy bears?|living room|[^\W\d_]+")
 _PRONOUNS = {"he": "man", "his": "man", "she": "woman", "her": "woman", "they": "people"}
 
 
 def topic_words(text: str) -> list[str]:
-    """Returns them in lower case and in order."""
-    return [word for word in _WORD.findall(text.lower()) if word not in _EMPTY_WORDS]
+    """Returns the words that are no stop words, in lower case and in order."""
+    return [word for word in _WORD.findall(text.lower()) if word not in _STOP_WORDS]
 
 
 def presumed_words(text: str) -> list[str]:
-    """The topic words, and whom the pronouns most likely stand for."""
+    """Like `topic_words`, with "he", "she" and "they" read as "man", "woman" and "people"."""
     meant = (_PRONOUNS.get(word, word) for word in _WORD.findall(text.lower()))
-    return [word for word in meant if word not in _EMPTY_WORDS]
+    return [word for word in meant if word not in _STOP_WORDS]

@@ -4,7 +4,7 @@ from imagechat_jax.registry import register
 
 register("task", "retrieval")(f"{__name__}.task:Retrieval")
 register("task", "sentence_retrieval")(f"{__name__}.sentence_task:SentenceRetrieval")
-register("task", "pretrain")(f"{__name__}.pretrain_task:Pretrain")
+register("task", "pretrain")(f"{__name__}.task:Pretrain")
 register("preset", "retrieval")(f"{__name__}.presets:get_config")
 register("preset", "pretrain")(f"{__name__}.pretrain_presets:get_config")
 register("combiner", "sum")(f"{__name__}.model:SumCombiner")

@@ -93,7 +93,7 @@ class Bonuses:
 
     @functools.cached_property
     def _places(self) -> dict[str, list[int]]:
-        """Where each text with a label stands. Of several places, chat offers the best."""
+        """Maps each labelled text to its rows in the index, of which chat takes the best."""
         places = collections.defaultdict(list)
         for place, reply in enumerate(self.replies):
             places[reply.text].append(place)

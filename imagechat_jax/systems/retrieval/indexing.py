@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from safetensors import numpy as safetensors_numpy
 
-from imagechat_jax.core import folders, manifest, outputs, progress, sharding, storage
-from imagechat_jax.core.caches import cached_on_all_hosts
+from imagechat_jax.core import caches, folders, manifest, outputs, progress, sharding, storage
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.data.replies import Candidate, read_replies
@@ -53,9 +52,8 @@ class Change:
 def index(
     source: ModelFolder, change: Change, output: storage.PathLike | None, overwrite: bool
 ) -> dict[str, Any]:
-    home = folders.open_folder(
-        source.name if storage.is_url(source.name) else source.path, writing=True
-    )
+    location = source.name if storage.is_url(source.name) else source.path
+    home = folders.open_folder(location, writing=True)
     target = folders.open_folder(output, writing=True) if output else home
     is_copy = sharding.on_lead(lambda: target.path != home.path)
     if sharding.on_lead(lambda: target.path.is_relative_to(manifest.STARTERS)):
@@ -139,9 +137,7 @@ def _inherited(model: TrainedPart, parent: ModelFolder) -> Index | None:
     """Returns the parent's index, if it has one, as the model encodes it."""
     task, before = as_retrieval(model, "A model with an index"), parent.only_part()
     width = task.frozen_width(model.variables)
-    shares = width > 0 and width == as_retrieval(before, "Its parent").frozen_width(
-        before.variables
-    )
+    shares = 0 < width == as_retrieval(before, "Its parent").frozen_width(before.variables)
     if (old := index_of(parent, vectors=shares)) is None:
         return None
     _log.info("Keeping the parent's %s replies.", f"{len(old.replies):,}")
@@ -185,7 +181,7 @@ def build(model: TrainedPart, replies: Sequence[Candidate]) -> Index:
     """Encodes a chunk at a time. An interrupted run finds its finished chunks in the cache."""
     task = as_retrieval(model, "A model with an index")
     texts = [reply.text for reply in replies]
-    if not sharding.is_alone():
+    if not sharding.is_alone():  # A million replies are slow to hash.
         sharding.require_same(storage.digest(texts), "their replies")
     task.prepare_texts(model.variables, texts)
     chunks = []
@@ -204,7 +200,7 @@ def _encode(model: TrainedPart, texts: Sequence[str]) -> np.ndarray:
         return encode()
     key = storage.digest(model.checksum, model.task.metadata["vocabulary"], texts)
     key += precision.cache_suffix()
-    return cached_on_all_hosts("reply_vectors", key, encode)
+    return caches.cached_on_all_hosts("reply_vectors", key, encode)
 
 
 def _warn_of_unknown_styles(model: TrainedPart, replies: Sequence[Candidate]) -> None:

@@ -1,4 +1,4 @@
-"""SigLIP's own opinion of how well a text suits a photo, and weighing it against other scores."""
+"""SigLIP's photo-text similarity, and fitting its weight beside the other scores."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -41,7 +41,7 @@ class PhotoText:
 
 
 def fit_weights(scores: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:
-    """Returns the weights [K] under which each turn's scores [C, K] best pick its first choice.
+    """Fits weights on each turn's [C, scores], by softmax regression on its first candidate.
 
     A score that never varies keeps its starting weight.
     """

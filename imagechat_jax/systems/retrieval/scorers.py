@@ -28,7 +28,7 @@ class Scorer(NamedTuple):
 def unweighted(
     scorers: Sequence[Scorer], variables: Variables, turns: Turns, choices: Choices
 ) -> list[np.ndarray]:
-    """Returns [C, K] for each turn: the K scores of its C choices."""
+    """Returns [C, scores] for each turn: every score of each of its candidates."""
     columns = []
     for scorer in scorers:
         rows = np.flatnonzero(turns.has_photo | (not scorer.needs_photo)).tolist()
@@ -40,14 +40,13 @@ def unweighted(
         replies = scorer.replies(variables, [turns.corpus.texts[n] for n in used])
         for context, reply in zip(contexts, replies, strict=True):
             column = [np.zeros(len(texts), np.float32) for texts in choices]
-            for row, scores in zip(
-                rows, ranking.score_choices(context[rows], reply, places), strict=True
-            ):
+            found = ranking.score_choices(context[rows], reply, places)
+            for row, scores in zip(rows, found, strict=True):
                 column[row] = scores
             columns.append(column)
     return [np.stack(scores, axis=1) for scores in zip(*columns, strict=True)]
 
 
 def weighted(parts: Sequence[np.ndarray], weights: np.ndarray) -> list[np.ndarray]:
-    """Sums each turn's scores [C, K] under the first K weights."""
+    """Returns the weighted sum of each turn's [C, scores]. Further weights are ignored."""
     return [(scores * weights[: scores.shape[1]]).sum(axis=1) for scores in parts]

@@ -87,18 +87,13 @@ class SentenceRetrieval(Retrieval):
         corpus = turns.corpus
         examples = super().examples_for(turns, replies)
         examples = examples.with_columns(self.sentences.contexts(corpus, self.style_texts(corpus)))
-        return (
-            examples.with_columns(self.sentences.replies(corpus.texts, corpus.reply))
-            if replies
-            else examples
-        )
+        if not replies:
+            return examples
+        return examples.with_columns(self.sentences.replies(corpus.texts, corpus.reply))
 
     def reply_examples(self, texts: Sequence[str]) -> Examples:
-        return (
-            super()
-            .reply_examples(texts)
-            .with_columns(self.sentences.replies(texts, np.arange(len(texts))))
-        )
+        vectors = self.sentences.replies(texts, np.arange(len(texts)))
+        return super().reply_examples(texts).with_columns(vectors)
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         # Trained apart, the two scores err differently, and their sum beats joint training.

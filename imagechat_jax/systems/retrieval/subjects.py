@@ -21,18 +21,20 @@ _MOST_EXAMPLES = 100
 
 
 class Subjects(NamedTuple):
-    """S subjects, each with K examples of a kind as weighted unit vectors, or zeros."""
+    """Subjects, each with examples of a kind as weighted unit vectors, or zeros."""
 
     names: tuple[str, ...]
-    photo_examples: np.ndarray  # float32 [S, K, D], from SigLIP's text tower.
-    remark_examples: np.ndarray  # float32 [S, K, E], from the sentence encoder.
+    photo_examples: np.ndarray  # float32 [subjects, examples, D], from SigLIP's text tower.
+    remark_examples: np.ndarray  # The same, from the sentence encoder.
 
     @classmethod
     def read(cls, path: Path, task: DialogueTask) -> Self:
         """Encodes a JSON file of `photos` and `remarks`, each a list of examples by subject."""
         described: dict[str, Any] = {**_WEIGHTS, "photos": {}, "remarks": {}, **_checked(path)}
         photos, remarks = (described[kind] for kind in _KINDS)
-        if (photos and not _sees_by_siglip(task)) or (remarks and "sentences" not in task.config):
+        if (photos and not _has_frozen_siglip(task)) or (
+            remarks and "sentences" not in task.config
+        ):
             raise UserError(
                 f"This model cannot match the subjects in {path}: photos need a frozen SigLIP, and "
                 "remarks a sentence encoder. Use a starter, or a model from retrieval:best."
@@ -59,10 +61,10 @@ class Subjects(NamedTuple):
         return Subjects(names, *(_stacked(names, examples) for examples in kinds))
 
     def matches(self, task: DialogueTask, turns: Turns) -> np.ndarray:
-        """Returns [N, S]: how well a subject's nearest examples match photo and last remark."""
+        """Returns [N, subjects]: how well the nearest examples match photo and last remark."""
         corpus = turns.corpus
         matches = np.zeros((len(corpus), len(self.names)), np.float32)
-        if self.photo_examples.size and _sees_by_siglip(task):
+        if self.photo_examples.size and _has_frozen_siglip(task):
             matches += _nearest(self.photo_examples, photo_text.unit_photos(task, turns))
         rows = np.flatnonzero(corpus.history[:, -1] >= 0)
         if self.remark_examples.size and len(rows):
@@ -71,7 +73,7 @@ class Subjects(NamedTuple):
         return matches
 
 
-def _sees_by_siglip(task: DialogueTask) -> bool:
+def _has_frozen_siglip(task: DialogueTask) -> bool:
     is_siglip = task.backbone is not None and task.backbone.text_tower is not None
     return is_siglip and task.config.backbone.tuning == "frozen"
 

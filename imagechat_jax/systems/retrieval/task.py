@@ -276,11 +276,26 @@ class Retrieval(DialogueTask):
             scores["with_photo"] = ranking.recall_summary(ranks[seen], group[seen])
             scores["with_photo_masked"] = ranking.recall_summary(blind, group[seen])
             if len(np.unique(group[seen])) > 1:
-                gain, interval = intervals.mean_interval(
-                    gains, group[seen], intervals.PERCENT_DIFFERENCE
-                )
+                scale = intervals.PERCENT_DIFFERENCE
+                gain, interval = intervals.mean_interval(gains, group[seen], scale)
                 scores |= {"photo_gain": gain, "photo_gain_interval": interval}
         return scores
+
+
+class Pretrain(Retrieval):
+    """Next-utterance retrieval, whose reply encoder then starts either model."""
+
+    def turns(self, split: str, data: ConfigDict) -> Turns | None:
+        """Leaves out first turns, which have nothing to be predicted from."""
+        turns = super().turns(split, data)
+        if turns is None:
+            return None
+        later = np.flatnonzero(turns.corpus.turn > 1)
+        if not len(later):
+            raise UserError(
+                f"Pre-training needs dialogues of two turns or more, and {split} has none."
+            )
+        return turns.take(later)
 
 
 def _build(combiner: Any, config: ConfigDict) -> nn.Module:

@@ -33,13 +33,9 @@ class Answerer(nn.Module):
         photo, named = batch["photo"] * self.use_photo, batch["named"]
         marks = None
         if self.zero_shot:
-            zero_shot_scores, labels = encoders.ZeroShot(self.answers, name="zero_shot")(
-                photo, batch["mask"]
-            )
-            # Whether the photo shows each word of the question settles many a yes or no.
-            marks = jnp.take_along_axis(zero_shot_scores, jnp.maximum(named, 0), axis=1) * (
-                named >= 0
-            )
+            scores, labels = encoders.ZeroShot(self.answers, name="zero_shot")(photo, batch["mask"])
+            # Each question word gets its zero-shot score, which decides many yes/no questions.
+            marks = jnp.take_along_axis(scores, jnp.maximum(named, 0), axis=1) * (named >= 0)
             marks = 0.3 * marks[..., None]
         read = encoders.QuestionEncoder(self.words, self.text)(batch["question"], marks)
         if "sentence" in batch:
@@ -53,7 +49,7 @@ class Answerer(nn.Module):
             is_named = (named[..., None] == jnp.arange(self.answers)).any(axis=1)
             logits += nn.Dense(1)(question) * is_named
         if self.zero_shot:
-            logits += nn.softplus(nn.Dense(1)(question)) * zero_shot_scores
+            logits += nn.softplus(nn.Dense(1)(question)) * scores
             logits += nn.Dense(_LABEL_RANK)(fused) @ nn.Dense(_LABEL_RANK)(4 * labels).T
         if self.unlisted:
             logits = jnp.concatenate([logits, nn.Dense(1, name="unlisted")(fused)], axis=1)

@@ -8,8 +8,8 @@ from flax import linen as nn
 
 from imagechat_jax.nn.layers import Dropout, MaskedBatchNorm, unit
 
-# Each layer's cell and hidden state, [..., D].
-State = tuple[tuple[jax.Array, jax.Array], ...]
+LayerState = tuple[jax.Array, jax.Array]  # The cell and the hidden state, each [..., D].
+LstmState = tuple[LayerState, ...]
 
 
 class LSTM(nn.Module):
@@ -23,17 +23,19 @@ class LSTM(nn.Module):
         self.inputs = [nn.Dense(4 * self.width) for _ in range(self.layers)]
         self.recurrent = [self.param(f"recurrent_{n}", init, shape) for n in range(self.layers)]
 
-    def blank(self, rows: int) -> State:
+    def blank(self, rows: int) -> LstmState:
         return ((jnp.zeros((rows, self.width)),) * 2,) * self.layers
 
-    def step(self, state: State, x: jax.Array) -> tuple[jax.Array, State]:
+    def step(self, state: LstmState, x: jax.Array) -> tuple[jax.Array, LstmState]:
         layers = []
         for project, kernel, before in zip(self.inputs, self.recurrent, state, strict=True):
             layers.append(_advance(before, project(x), kernel))
             x = layers[-1][1]
         return x, tuple(layers)
 
-    def __call__(self, state: State, x: jax.Array, mask: jax.Array) -> tuple[jax.Array, State]:
+    def __call__(
+        self, state: LstmState, x: jax.Array, mask: jax.Array
+    ) -> tuple[jax.Array, LstmState]:
         """Reads x [B, T, D]. The state stands still where `mask` [B, T] is False."""
         x, layers = x.swapaxes(0, 1), []
         for project, kernel, before in zip(self.inputs, self.recurrent, state, strict=True):
@@ -42,9 +44,7 @@ class LSTM(nn.Module):
         return x.swapaxes(0, 1), tuple(layers)
 
 
-def _advance(
-    state: tuple[jax.Array, jax.Array], projected: jax.Array, kernel: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def _advance(state: LayerState, projected: jax.Array, kernel: jax.Array) -> LayerState:
     cell, hidden = state
     write, forget, read, new = jnp.split(projected + hidden @ kernel, 4, axis=-1)
     cell = nn.sigmoid(forget + 1) * cell + nn.sigmoid(write) * jnp.tanh(new)
@@ -52,11 +52,9 @@ def _advance(
 
 
 def _scan(
-    state: tuple[jax.Array, jax.Array], projected: jax.Array, mask: jax.Array, kernel: jax.Array
-) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
-    def step(
-        before: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, jax.Array]
-    ) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
+    state: LayerState, projected: jax.Array, mask: jax.Array, kernel: jax.Array
+) -> tuple[LayerState, jax.Array]:
+    def step(before: LayerState, inputs: tuple[jax.Array, ...]) -> tuple[LayerState, jax.Array]:
         (cell, hidden), is_real = _advance(before, inputs[0], kernel), inputs[1][:, None]
         return (jnp.where(is_real, cell, before[0]), jnp.where(is_real, hidden, before[1])), hidden
 
@@ -80,7 +78,7 @@ class QuestionEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, ids: jax.Array, marks: jax.Array | None = None) -> jax.Array:
-        """`marks` [B, T, M] are further inputs about each word."""
+        """`marks` [B, T, features] are further inputs for each word."""
         sizes, is_real = self.sizes, ids > 0
         x = nn.Embed(self.words, sizes.embedding, embedding_init=nn.initializers.normal(0.1))(ids)
         x = jnp.tanh(x) * (is_real & Dropout(sizes.word_dropout).keep(ids.shape))[..., None]
@@ -93,7 +91,7 @@ class QuestionEncoder(nn.Module):
 
 @dataclasses.dataclass(frozen=True)
 class PhotoSettings:
-    power: float  # 0.5 tames the long tails of a ResNet's features.
+    power: float  # 0.5 compresses the long tails of a ResNet's features.
     standardise: bool
     dropout: float
 
@@ -113,7 +111,7 @@ class PhotoInput(nn.Module):
 
 
 class ZeroShot(nn.Module):
-    """How much better each label suits a photo than it suits most photos, as z-scores [B, A].
+    """Zero-shot scores [B, A]: photo-label similarities, standardised over photos.
 
     The labels' vectors come from the backbone's own text tower, and are stored with the model.
     """

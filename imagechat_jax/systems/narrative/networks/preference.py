@@ -10,9 +10,9 @@ from imagechat_jax.systems.narrative.networks import encoders
 
 
 class ChoiceModel(nn.Module):
-    """A row is one user: S earlier choices (`source_*`) and K questions to predict.
+    """A row is one user: their earlier choices (`source_*`) and Q questions to predict.
 
-    Each is encoded once, and all S x K pairs are formed from the vectors.
+    Each is encoded once, and all pairs are formed from the vectors.
     """
 
     words: int
@@ -25,15 +25,13 @@ class ChoiceModel(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> tuple[jax.Array, jax.Array]:
-        """Returns logits [B, K, A] for anyone, and what each choice adds: [B, S, K, A]."""
+        """Returns logits [B, Q, A] for any user, and what each choice adds: [B, choices, Q, A]."""
         photos, questions = (
             jnp.concatenate([batch[f"source_{name}"], batch[name]], axis=1)
             for name in ("photo", "question")
         )
-        source, target = jnp.split(
-            self._situations(photos, questions, batch["mask"]), [batch["source_answer"].shape[1]], 1
-        )
-        answer = batch["source_answer"]
+        answer, fused = batch["source_answer"], self._situations(photos, questions, batch["mask"])
+        source, target = jnp.split(fused, [answer.shape[1]], 1)
         chosen = nn.Embed(self.answers, self.width)(jnp.maximum(answer, 0))
         choice_vector = source * jnp.tanh(chosen) * (answer >= 0)[..., None]
         anyone = nn.Dense(self.answers, kernel_init=nn.initializers.zeros)(target)
@@ -41,8 +39,7 @@ class ChoiceModel(nn.Module):
         return anyone, nn.Dense(self.answers, use_bias=False)(pairs)
 
     def _situations(self, photos: jax.Array, questions: jax.Array, mask: jax.Array) -> jax.Array:
-        """Fuses photo and question by a product. Each factor starts near 1, as a taste is
-        mostly the same whatever is asked."""
+        """Multiplies photo and question vectors. Both start near 1, as tastes vary little."""
         count = photos.shape[1]
         photos, questions = (einops.rearrange(x, "b k c -> (b k) c") for x in (photos, questions))
         seen = encoders.PhotoInput(self.photo)(photos, jnp.repeat(mask, count))

@@ -33,18 +33,18 @@ class Lattice:
 
     @functools.cached_property
     def spans(self) -> np.ndarray:
-        """[S, 2], as shares of the side."""
+        """[spans, 2], as shares of the side."""
         spans = [(at, at + n) for n in self.lengths for at in range(self.steps - n + 1)]
         return np.array(spans, np.float32).reshape(-1, 2) / self.steps
 
     @functools.cached_property
     def boxes(self) -> np.ndarray:
-        """[S * S, 4], rows first."""
+        """[windows, 4], rows first."""
         rows, columns = np.broadcast_arrays(self.spans[:, None], self.spans[None])
         return np.stack([columns, rows], axis=-1).reshape(-1, 4)
 
     def pooling(self, part: str, cells: int) -> np.ndarray:
-        """Returns [S, cells] weights that average a part of each span. Outside the map is zero."""
+        """Returns [spans, cells] weights that average a part of each span, padded with zeros."""
         (start, end), step = self.spans.T, 1 / self.steps
         low, high = {
             "all": (start, end),
@@ -77,7 +77,7 @@ class WindowSVM(nn.Module):
 
     @nn.compact
     def __call__(self, cells: jax.Array) -> jax.Array:
-        """Returns the margins [B, S * S] for a map [B, Y, X, C]."""
+        """Returns the margins [B, windows] for a map [B, height, width, channels]."""
         cells = cells.astype(jnp.float32)
         parts = _WHOLE + _QUARTERS * self.quarters + _BORDERS * self.borders
         rows, columns = (
@@ -95,7 +95,7 @@ class WindowSVM(nn.Module):
 
 
 def pooled_lengths(cells: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
-    """The length [B, P, S, S] of each part's mean vector, from the cells' inner products."""
+    """Returns the norm of each part's mean vector, [B, parts, spans, spans], by inner products."""
     products = jnp.einsum("byxc,bvuc->byvxu", cells, cells)
     down, across = (jnp.einsum("psi,psj->psij", side, side) for side in (rows, columns))
     return jnp.sqrt(jnp.einsum("piyv,byvxu,pjxu->bpij", down, products, across) + 1e-6)
@@ -110,7 +110,7 @@ class Cascade(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> jax.Array:
-        """Returns [B, 2, W]: both stages' margins for the windows of all scales."""
+        """Returns [B, 2, windows]: both stages' margins for the windows of all scales."""
 
         def stage(name: str) -> jax.Array:
             settings = name == "fine", self.borders, self.normalise

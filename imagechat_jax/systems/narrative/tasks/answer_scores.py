@@ -24,7 +24,7 @@ def report(
     baselines: Mapping[str, Sequence[str]],
     threshold: float,
 ) -> Scores:
-    """The headline figures are of the first kind of data present, and the rest stand apart."""
+    """Scores the first kind of data present. Any other goes under `natural_questions`."""
     kinds, types, photos = (
         np.array([record[name] for record in records]) for name in ("kind", "answer_type", "photo")
     )
@@ -39,12 +39,10 @@ def report(
             **mean_score("exact_match", exact[rows], photos[rows]),
         }
 
-    ours = scorer(answers)
+    ours, earned = scorer(answers), accuracies(answers, records)
     scores = {
         **ours(main),
-        "calibration_error": calibration_error(
-            confidence[main], accuracies(answers, records)[main]
-        ),
+        "calibration_error": calibration_error(confidence[main], earned[main]),
         "answer_type": {str(name): ours(main & (types == name)) for name in np.unique(types[main])},
         "baselines": {name: scorer(given)(main) for name, given in baselines.items()},
         "top_probability": {},
@@ -61,7 +59,7 @@ def report(
 
 
 def calibration_error(confidence: np.ndarray, earned: np.ndarray) -> float:
-    """The mean gap between probability and accuracy, over ten bins of equal width."""
+    """Expected calibration error, over ten bins of equal width."""
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
     return 100 * float(np.abs(np.bincount(bins, confidence - earned)).sum() / len(bins))
 

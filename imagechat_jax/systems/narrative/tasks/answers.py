@@ -129,9 +129,8 @@ class VqaTask(AnswerClassifierTask):
 
     @functools.cached_property
     def _encoder(self) -> sentences.SentenceEncoder | None:
-        return (
-            sentences.reopen(self.metadata["sentences"]) if "sentences" in self.metadata else None
-        )
+        record = self.metadata.get("sentences")
+        return sentences.reopen(record) if record else None
 
     @functools.cached_property
     def _label_of_word(self) -> np.ndarray:
@@ -174,13 +173,8 @@ class VqaTask(AnswerClassifierTask):
         distinct = list(dict.fromkeys(questions))
         rows = [distinct.index(question) for question in questions]
         columns = {k: v[rows] for k, v in self._question_columns(distinct, keep=False).items()}
-        return predict(
-            self._probabilities,
-            variables,
-            Examples({**columns, "photo": self.pooled_of(crops)}),
-            64,
-            shrink=False,
-        )
+        examples = Examples({**columns, "photo": self.pooled_of(crops)})
+        return predict(self._probabilities, variables, examples, 64, shrink=False)
 
     def _answer(self, variables: Variables, examples: Examples) -> tuple[list[str], np.ndarray]:
         (ids, confidence), labels = predict(self._best, variables, examples), self.labels
@@ -192,7 +186,7 @@ class VqaTask(AnswerClassifierTask):
         return {"examples": len(examples), "accuracy": 100 * float(earned.mean())}
 
     def calibrate(self, variables: Variables, valid: Examples | None) -> Variables:
-        """Picks the temperature at which the top probability best foretells the accuracy."""
+        """Picks the temperature at which the top probability best predicts the accuracy."""
         if valid is None:
             return variables
 
@@ -219,9 +213,8 @@ class VqaTask(AnswerClassifierTask):
                 for record, answer in zip(records, answers, strict=True)
                 if record["kind"] == records[0]["kind"]
             ]
-            outputs.write_file(
-                Path(options.predictions), "predictions", json.dumps(results).encode()
-            )
+            content = json.dumps(results).encode()
+            outputs.write_file(Path(options.predictions), "predictions", content)
         if not any(record["answers"] for record in records):
             return {"examples": len(rows), "note": "These questions come without answers to score."}
         mixed = Examples({**chosen.columns, "photo": shuffled(chosen.columns["photo"])})

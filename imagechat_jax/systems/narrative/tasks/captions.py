@@ -18,7 +18,7 @@ from imagechat_jax.metrics import captions
 from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative.crops import PhotoCrop
-from imagechat_jax.systems.narrative.networks.describer import ShowAndTell
+from imagechat_jax.systems.narrative.networks.show_and_tell import ShowAndTell
 from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
 from imagechat_jax.systems.narrative.tasks.scoring import shuffled
 from imagechat_jax.systems.narrative.text_checksums import TextChecksums
@@ -44,7 +44,7 @@ class CaptionTask(AnnotationTask):
         return TextChecksums.from_json(self.metadata["seen"])
 
     def _is_sound(self, text: str) -> bool:
-        """A small LSTM's wider beams are mostly broken English. What a person wrote is not."""
+        """With `seen_only`, allows only training texts: a small LSTM's others are often broken."""
         return "seen" not in self.metadata or text in self._seen
 
     def build_module(self) -> nn.Module:
@@ -78,14 +78,14 @@ class CaptionTask(AnnotationTask):
         loss = losses.masked_mean(losses.token_losses(logits, batch["targets"]), counts)
         return LossOutput(loss, {}, updated, counts.sum())
 
-    def _surprise(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    def _text_losses(self, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
         each = losses.token_losses(self.apply(variables, batch), batch["targets"])
         counts = batch["targets"] != PAD
         return (each * counts).sum(axis=1), counts.sum(axis=1)
 
     def validate(self, variables: Variables, examples: Examples) -> Scores:
-        surprise, counts = predict(self._surprise, variables, examples)
-        return {"examples": len(examples), "ppl": math.exp(surprise.sum() / counts.sum())}
+        total, counts = predict(self._text_losses, variables, examples)
+        return {"examples": len(examples), "ppl": math.exp(total.sum() / counts.sum())}
 
     def _decode(self, variables: Variables, batch: Batch, beams: int) -> decoding.Hypotheses:
         def step(cache: Any, ids: jax.Array, position: jax.Array) -> Any:
@@ -127,10 +127,8 @@ class CaptionTask(AnnotationTask):
         Each comes with its log-probability. One beam is greedy decoding.
         """
         columns = {"photo": self.pooled_of(crops), "opening": self.tokens(openings)}
-        written = self._texts(
-            predict(self._decode, variables, Examples(columns), 8, (beams,), shrink=False)
-        )
-        return [[pair for pair in texts if self._is_sound(pair[0])] for texts in written]
+        found = predict(self._decode, variables, Examples(columns), 8, (beams,), shrink=False)
+        return [[pair for pair in texts if self._is_sound(pair[0])] for texts in self._texts(found)]
 
     def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
         split, rows = examples.info, options.sample(len(examples))
@@ -141,24 +139,20 @@ class CaptionTask(AnnotationTask):
         wanted = [references[split.records[row]["photo"]] for row in rows[firsts]]
 
         def scores(examples: Examples) -> Scores:
-            found = predict(
-                self._decode, variables, examples.select_rows(rows[firsts]), static=(1,)
-            )
+            photos = examples.select_rows(rows[firsts])
+            found = predict(self._decode, variables, photos, static=(1,))
             texts = [options[0][0] if options else "" for options in self._texts(found)]
             overlap = captions.summary(texts, wanted) if len(texts) > 1 else {}
             distinct = 100 * len(set(texts)) / len(texts)
-            return (
-                self.validate(variables, examples.select_rows(rows))
-                | {"distinct": distinct}
-                | overlap
-            )
+            perplexity = self.validate(variables, examples.select_rows(rows))
+            return {**perplexity, "distinct": distinct, **overlap}
 
         mixed = Examples({**examples.columns, "photo": shuffled(examples.columns["photo"])})
         return {**scores(examples), "baselines": {"shuffled photos": scores(mixed)}}
 
 
 def _forced(logits: jax.Array, wanted: jax.Array) -> jax.Array:
-    """Leaves each row its wanted word alone, unless that is padding.
+    """Forces each row's `wanted` token, unless that is padding.
 
     The other words' share goes to a banned token, so that the score stays the text's probability.
     """

@@ -20,7 +20,7 @@ from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative import things
 from imagechat_jax.systems.narrative.crops import PhotoCrop
-from imagechat_jax.systems.narrative.networks.attention import StackedAttention
+from imagechat_jax.systems.narrative.networks.stacked_attention import StackedAttention
 from imagechat_jax.systems.narrative.statements import replace_wh
 from imagechat_jax.systems.narrative.tasks.answers import AnswerClassifierTask
 from imagechat_jax.systems.narrative.tasks.base import Split
@@ -35,7 +35,7 @@ _PHRASES_EACH = 2
 
 
 class Grounding(AnswerClassifierTask):
-    """It learns from answering questions and, if `box_weight` is set, from objects' boxes.
+    """Stacked attention, trained on VQA and, if `box_weight` is set, on objects' boxes.
 
     Held-out splits are phrases with the boxes of the objects that they name.
     """
@@ -185,7 +185,7 @@ def _real_phrases(answered: Sequence[Record], objects: _Objects) -> Iterator[Rec
 
 
 def _made_phrases(answered: Sequence[Record], objects: _Objects) -> Iterator[Record]:
-    """Makes each object the answer to random questions, so that the answer leads the gaze."""
+    """Makes each object the answer to random questions, so that attention follows answers."""
     rng = random.Random(0)
     asked = [r["text"] for r in answered if r["text"].lower().startswith(("what is", "who"))]
     for photo, present in objects.items():

@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class _Users:
     split: Split
-    rows: np.ndarray  # [U, K] places among the split's records, or -1.
+    rows: np.ndarray  # [N, Q] places among the split's records, or -1.
     data: ConfigDict
 
 
@@ -102,8 +102,7 @@ class Preference(AnswerClassifierTask):
     def examples(self, split: str, data: ConfigDict) -> Examples | None:
         if (loaded := self.load(self.config, split, data)) is None:
             return None
-        examples = self.examples_of(loaded)
-        columns, rows = dict(examples.columns), examples.info
+        columns, rows = dict(self.examples_of(loaded).columns), _rows_by_user(loaded["user"])
         if split == "train":
             columns["pairs"] = _pairs(rows) & ~_held(rows)
             if self.config.model.random_match:
@@ -127,10 +126,10 @@ class Preference(AnswerClassifierTask):
             "pairs": _pairs(rows),
         }
         sources = {f"source_{name}": columns[name] for name in _SOURCES}
-        return Examples(columns | sources, info=rows)
+        return Examples(columns | sources)
 
     def _masked(self, logits: jax.Array, batch: Batch) -> jax.Array:
-        """Rules out, in [B, S, K, A], the answers that were not on offer where that is known."""
+        """Rules out, in [B, choices, Q, A], the answers that are known not to have been offered."""
         offered = (batch["offered"][..., None] == jnp.arange(logits.shape[-1])).any(axis=2)
         allowed = offered | ~offered.any(axis=-1, keepdims=True)
         return jnp.where(allowed[:, None], logits, losses.MASKED)
@@ -143,12 +142,11 @@ class Preference(AnswerClassifierTask):
         each = losses.token_losses(self._masked(logits, batch), targets)
         counts = (batch["answer"] >= 0)[:, None] & batch["mask"][:, None, None]
         paired = losses.masked_mean(each[:, 1:], counts & batch["pairs"])
-        return LossOutput(
-            paired + losses.masked_mean(each[:, :1], counts), {"paired": paired}, updated
-        )
+        unpaired = losses.masked_mean(each[:, :1], counts)
+        return LossOutput(paired + unpaired, {"paired": paired}, updated)
 
     def _hits(self, variables: Variables, batch: Batch) -> dict[str, jax.Array]:
-        """Whether each target [B, S, K] is foretold from one choice, none, or all the others."""
+        """Returns hits [B, choices, Q], predicting from one choice, none, or all the others."""
         anyone, shifts = self.apply(variables, batch)
         others = (shifts * batch["pairs"][..., None]).sum(axis=1, keepdims=True)
         return {
@@ -251,7 +249,7 @@ def _unseen(folder: AnnotatedFolder, split: str) -> list[Record]:
 
 
 def _origin(split: Split) -> str:
-    """A study's export marks the users of a rehearsal by their names."""
+    """Says who made the choices. A study's export marks automated raters by name."""
     if split.records[0]["kind"] == "simulated":
         return "simulated"
     return "automated" if any(u.startswith("automated-") for u in split["user"]) else "from files"
@@ -268,7 +266,7 @@ def _rows_by_user(users: Sequence[str]) -> np.ndarray:
 
 
 def _pairs(rows: np.ndarray) -> np.ndarray:
-    """[U, S, K]: the ordered pairs of two different choices of one user."""
+    """[N, choices, Q]: the ordered pairs of two different choices of one user."""
     return (rows[:, :, None] >= 0) & (rows[:, None] >= 0) & ~np.eye(CHOICES_EACH, dtype=bool)
 
 
@@ -284,10 +282,8 @@ def _mismatched(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def _accuracy(hits: np.ndarray, pairs: np.ndarray) -> Scores:
-    return {
-        "examples": int(pairs.sum()),
-        **mean_score("accuracy", hits[pairs], np.nonzero(pairs)[0]),
-    }
+    accuracy = mean_score("accuracy", hits[pairs], np.nonzero(pairs)[0])
+    return {"examples": int(pairs.sum()), **accuracy}
 
 
 def _shared_category(users: _Users, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

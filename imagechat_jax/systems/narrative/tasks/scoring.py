@@ -17,6 +17,6 @@ def mean_score(name: str, values: Any, groups: Any = None, least: float = 0) -> 
 
 
 def shuffled(column: Column) -> Lookup:
-    """Gives each record the photo of another."""
+    """Permutes the photos among the records, as a control."""
     assert isinstance(column, Lookup)
     return Lookup(column.table, np.random.RandomState(0).permutation(column.index))

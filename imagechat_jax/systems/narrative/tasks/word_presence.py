@@ -1,4 +1,4 @@
-"""Which words suit a photo. It keeps a narrative from asking about things that are not there."""
+"""Predicting the words of a photo's captions, so that narratives skip what is not there."""
 
 import collections
 import itertools
@@ -19,7 +19,7 @@ from imagechat_jax.nn import losses
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative import things
 from imagechat_jax.systems.narrative.crops import PhotoCrop
-from imagechat_jax.systems.narrative.networks.mentions import MentionScorer
+from imagechat_jax.systems.narrative.networks.word_presence import WordClassifier
 from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
 from imagechat_jax.systems.narrative.tasks.regions import SMALLEST_OBJECT
 from imagechat_jax.systems.narrative.topics import topic_words
@@ -62,7 +62,7 @@ class WordPresence(AnnotationTask):
 
     def build_module(self) -> nn.Module:
         model = self.config.model
-        return MentionScorer(len(self.shares), model.width, self.photo_settings(), model.zero_shot)
+        return WordClassifier(len(self.shares), model.width, self.photo_settings(), model.zero_shot)
 
     def initial_variables(self, key: jax.Array) -> Variables:
         variables = super().initial_variables(key)
@@ -91,9 +91,8 @@ class WordPresence(AnnotationTask):
 
     def support(self, variables: Variables, crop: PhotoCrop) -> dict[str, float]:
         """Returns, for each known word, the probability that people would use it."""
-        (found,) = predict(
-            self._probabilities, variables, Examples({"photo": self.pooled_of([crop])}), 1
-        )
+        examples = Examples({"photo": self.pooled_of([crop])})
+        (found,) = predict(self._probabilities, variables, examples, 1)
         return dict(zip(self.shares, found.tolist(), strict=True))
 
     def validate(self, variables: Variables, examples: Examples) -> Scores:
@@ -112,7 +111,7 @@ class WordPresence(AnnotationTask):
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
-    """Of all pairs of a photo and a word, ranked together."""
+    """Micro-averaged: all pairs of a photo and a word are ranked together."""
     hits = truth.ravel()[np.argsort(-scores.ravel(), kind="stable")]
     precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
     return 100 * float(precision[hits].sum() / max(hits.sum(), 1))

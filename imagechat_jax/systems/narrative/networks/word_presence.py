@@ -7,7 +7,7 @@ from imagechat_jax.nn.layers import Batch
 from imagechat_jax.systems.narrative.networks.encoders import PhotoInput, PhotoSettings, ZeroShot
 
 
-class MentionScorer(nn.Module):
+class WordClassifier(nn.Module):
     words: int
     width: int  # The rank of the weights.
     photo: PhotoSettings
@@ -19,8 +19,6 @@ class MentionScorer(nn.Module):
         x = nn.Dense(self.width, use_bias=False)(0.25 * x)
         logits = nn.Dense(self.words, kernel_init=nn.initializers.zeros, name="output")(x)
         if self.zero_shot:
-            zero_shot_scores, _ = ZeroShot(self.words, name="zero_shot")(
-                batch["photo"], batch["mask"]
-            )
-            logits += self.param("trust", nn.initializers.constant(0.7), (1,)) * zero_shot_scores
+            scores, _ = ZeroShot(self.words, name="zero_shot")(batch["photo"], batch["mask"])
+            logits += self.param("trust", nn.initializers.constant(0.7), (1,)) * scores
         return logits

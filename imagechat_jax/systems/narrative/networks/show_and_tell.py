@@ -5,9 +5,14 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from imagechat_jax.nn.layers import Batch, Dropout
-from imagechat_jax.systems.narrative.networks.encoders import LSTM, PhotoInput, PhotoSettings, State
+from imagechat_jax.systems.narrative.networks.encoders import (
+    LSTM,
+    LstmState,
+    PhotoInput,
+    PhotoSettings,
+)
 
-Cache = tuple[State, jax.Array]  # The LSTM's state, and the photo's vector.
+Cache = tuple[LstmState, jax.Array]  # The LSTM's state, and the photo's vector.
 
 
 class ShowAndTell(nn.Module):

@@ -1,4 +1,4 @@
-"""Stacked attention (Yang et al.): a phrase looks at a feature map, then looks again."""
+"""Stacked attention (Yang et al.): a phrase attends to a feature map in two hops."""
 
 import einops
 import jax
@@ -24,7 +24,7 @@ class StackedAttention(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> tuple[jax.Array, jax.Array]:
-        """Returns the answers' logits [B, A] and the last hop's log weights [B, N]."""
+        """Returns the answers' logits [B, A] and the last hop's log weights [B, cells]."""
         cells = einops.rearrange(batch["map"].astype(jnp.float32), "b y x c -> b (y x) c")
         cells = jnp.tanh(nn.Dense(self.width)(cells))
         query = nn.Dense(self.width)(QuestionEncoder(self.words, self.text)(batch["question"]))
