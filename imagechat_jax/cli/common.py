@@ -36,7 +36,7 @@ def required(values: flags.FlagValues, name: str) -> Any:
 
 def define_overwrite(values: flags.FlagValues) -> None:
     summary = "Replace files that are in the output's way. An input is never replaced."
-    flags.DEFINE_bool("overwrite", False, summary, flag_values=values)
+    flags.DEFINE_bool("overwrite", False, summary, values)
 
 
 def table(rows: Sequence[Sequence[Any]]) -> str:

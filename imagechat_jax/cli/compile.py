@@ -14,16 +14,10 @@ from imagechat_jax.cli import common, config_flags
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     config_flags.define(values, argv)
     flags.DEFINE_string(
-        "topology", "v5e-8", "A slice, such as v4-32, v5e-8, v5p-8 or v6e-64.", flag_values=values
+        "topology", "v5e-8", "A slice, such as v4-32, v5e-8, v5p-8 or v6e-64.", values
     )
-    flags.DEFINE_integer(
-        "vocabulary",
-        46_371,
-        "How many distinct tokens the data has. The default is Image-Chat's 46,371.",
-        lower_bound=100,
-        upper_bound=5_000_000,
-        flag_values=values,
-    )
+    summary = "How many distinct tokens the data has. The default is Image-Chat's 46,371."
+    flags.DEFINE_integer("vocabulary", 46_371, summary, 100, 5_000_000, values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:

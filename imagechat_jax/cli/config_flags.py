@@ -17,9 +17,9 @@ _HELP = (
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     """Adds --config. Its fields become flags too, so it is loaded before they are parsed."""
-    flags.DEFINE_string("config", None, _HELP, flag_values=values)
+    flags.DEFINE_string("config", None, _HELP, values)
     early = flags.FlagValues()
-    spec = flags.DEFINE_string("config", None, _HELP, flag_values=early)
+    spec = flags.DEFINE_string("config", None, _HELP, early)
     early(list(argv), known_only=True)
     if not spec.value or {"-h", "--help"} & set(argv):
         return

@@ -40,9 +40,9 @@ _EXPORTED = "Wrote {output} for {kind}."
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _FLAGS.items():
-        flags.DEFINE_string(name, None, summary, flag_values=values)
+        flags.DEFINE_string(name, None, summary, values)
     summary = "Export MODEL: peft for a LoRA adapter, or transformers for a whole, merged model."
-    flags.DEFINE_string("to", None, summary, flag_values=values)
+    flags.DEFINE_string("to", None, summary, values)
     common.define_overwrite(values)
 
 

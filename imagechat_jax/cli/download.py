@@ -19,22 +19,16 @@ _COLUMNS = ("photos", "present", "dead", "failed", "coverage")
 
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
-    flags.DEFINE_list(
-        "splits", list(SPLITS), "Splits whose photos to fetch, with commas.", flag_values=values
-    )
+    flags.DEFINE_list("splits", list(SPLITS), "Splits whose photos to fetch, with commas.", values)
     flags.DEFINE_integer(
         "max_photos", None, "Fetch only each split's first N photos.", flag_values=values
     )
-    flags.DEFINE_string(
-        "images", "", "Folder for the photos, in place of DIR/yfcc_images.", flag_values=values
-    )
+    flags.DEFINE_string("images", "", "Folder for the photos, in place of DIR/yfcc_images.", values)
     flags.DEFINE_integer("workers", 16, "Photos to fetch at once.", flag_values=values)
-    flags.DEFINE_string("archive_url", "", "A mirror of the text's archive.", flag_values=values)
-    flags.DEFINE_string("photo_url", "", "A mirror of the photo host.", flag_values=values)
+    flags.DEFINE_string("archive_url", "", "A mirror of the text's archive.", values)
+    flags.DEFINE_string("photo_url", "", "A mirror of the photo host.", values)
     common.define_overwrite(values)
-    flags.DEFINE_bool(
-        "accept_terms", False, "Accept YFCC100M's terms without being asked.", flag_values=values
-    )
+    flags.DEFINE_bool("accept_terms", False, "Accept YFCC100M's terms without being asked.", values)
 
 
 def _accepts() -> bool:
@@ -44,18 +38,9 @@ def _accepts() -> bool:
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     name, folder = common.positional(arguments, "NAME", "DIR")
-    result = download(
-        name,
-        folder,
-        splits=values.splits,
-        max_photos=values.max_photos,
-        images=values.images,
-        workers=values.workers,
-        archive_url=values.archive_url,
-        photo_url=values.photo_url,
-        overwrite=values.overwrite,
-        accept_terms=values.accept_terms or (values.max_photos != 0 and _accepts()),
-    )
+    names = ("splits", "max_photos", "images", "workers", "archive_url", "photo_url", "overwrite")
+    accepted = values.accept_terms or (values.max_photos != 0 and _accepts())
+    result = download(name, folder, accept_terms=accepted, **{n: values[n].value for n in names})
     rows = [
         [split, *(counts[column] for column in _COLUMNS)]
         for split, counts in (result["splits"] | {"all": result}).items()

@@ -28,9 +28,9 @@ def define(values: flags.FlagValues) -> None:
         False,
         "Run as one of a job's processes. They find each other on Cloud TPU and under Slurm; "
         "elsewhere add --coordinator, --processes and --process_id.",
-        flag_values=values,
+        values,
     )
-    flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0.", flag_values=values)
+    flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0.", values)
     flags.DEFINE_integer(
         "processes", None, "How many processes the job has.", 1, flag_values=values
     )

@@ -20,8 +20,8 @@ _TEXT_FLAGS = {
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXT_FLAGS.items():
-        flags.DEFINE_string(name, None, summary, flag_values=values)
-    flags.DEFINE_bool("add", False, "Keep the model's replies beside these.", flag_values=values)
+        flags.DEFINE_string(name, None, summary, values)
+    flags.DEFINE_bool("add", False, "Keep the model's replies beside these.", values)
     flags.DEFINE_float(
         "style_bonus", None, "What a reply gains in the style asked for.", flag_values=values
     )

@@ -45,20 +45,18 @@ _PLANNED = tuple(field.name for field in dataclasses.fields(StudyPlan))
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXTS.items():
-        flags.DEFINE_string(name, None, summary, flag_values=values)
+        flags.DEFINE_string(name, None, summary, values)
     for name, summary in _COUNTS.items():
         flags.DEFINE_integer(name, None, summary, 1, 10**9, flag_values=values)
     for name, summary in _SYSTEMS.items():
-        flags.DEFINE_multi_string(name, None, summary, flag_values=values)
+        flags.DEFINE_multi_string(name, None, summary, values)
     flags.DEFINE_list(
-        "baselines", None, "The first narrative model's baselines, with commas.", flag_values=values
+        "baselines", None, "The first narrative model's baselines, with commas.", values
     )
-    flags.DEFINE_list("styles", None, "Styles to reply in, with commas.", flag_values=values)
+    flags.DEFINE_list("styles", None, "Styles to reply in, with commas.", values)
     flags.DEFINE_integer("seed", None, "Seeds the sample of photos.", flag_values=values)
     flags.DEFINE_integer("port", 7861, "The port; 0 is any free one.", 0, 65535, flag_values=values)
-    flags.DEFINE_bool(
-        "automated", False, "Use automated raters' answers, not people's.", flag_values=values
-    )
+    flags.DEFINE_bool("automated", False, "Use automated raters' answers, not people's.", values)
     common.define_overwrite(values)
 
 

@@ -26,18 +26,11 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
         "A .py file that defines get_config() and sweep(), then perhaps :variant. "
         "Change a field in every row with --config.train.epochs=3."
     )
-    flags.DEFINE_string(
-        "workdir", None, "The folder or gs:// address for all the runs.", flag_values=values
-    )
+    flags.DEFINE_string("workdir", None, "The folder or gs:// address for all the runs.", values)
     flags.DEFINE_integer("seeds", 1, "Seeds for each row.", 1, _MAX_SEEDS, flag_values=values)
     flags.DEFINE_integer("index", None, "Do only this run of those listed.", flag_values=values)
-    flags.DEFINE_enum(
-        "split",
-        "valid",
-        ["train", "valid", "test"],
-        "The split to score on: valid (the default), test or train.",
-        flag_values=values,
-    )
+    summary = "The split to score on: valid (the default), test or train."
+    flags.DEFINE_enum("split", "valid", ["train", "valid", "test"], summary, values)
     common.define_overwrite(values)
     host_flags.define(values)
 

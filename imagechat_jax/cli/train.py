@@ -14,10 +14,7 @@ from imagechat_jax.cli import common, config_flags, host_flags, scores
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     config_flags.define(values, argv)
     flags.DEFINE_string(
-        "workdir",
-        None,
-        "The folder or gs:// address for the run and its model.",
-        flag_values=values,
+        "workdir", None, "The folder or gs:// address for the run and its model.", values
     )
     common.define_overwrite(values)
     host_flags.define(values)

@@ -18,9 +18,9 @@ _TURNS_SHOWN = 10
 
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
-    flags.DEFINE_string("images", "", "Folder of the photos, if not in DIR.", flag_values=values)
+    flags.DEFINE_string("images", "", "Folder of the photos, if not in DIR.", values)
     flags.DEFINE_bool(
-        "decode_photos", False, "Also open every photo, to find damaged ones.", flag_values=values
+        "decode_photos", False, "Also open every photo, to find damaged ones.", values
     )
 
 

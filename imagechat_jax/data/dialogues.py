@@ -54,14 +54,9 @@ class DialogueFolder:
     def __init__(self, source: str, images: str = "") -> None:
         self.source = source
         self.path = synthetic.folder() if source == "synthetic" else existing_folder(source)
-        self._photo_folders = (
-            [existing_folder(images)]
-            if images
-            else [
-                *(self.path / name for name in ("yfcc_images", "images", "")),
-                self.path.resolve().parent / "yfcc_images",
-            ]
-        )
+        usual = [self.path / name for name in ("yfcc_images", "images", "")]
+        usual.append(self.path.resolve().parent / "yfcc_images")
+        self._photo_folders = [existing_folder(images)] if images else usual
         self._files: dict[str, list[Path]] = {}
         for path in sorted(self.path.iterdir()):
             if (match := SPLIT_FILE.fullmatch(path.name)) and not path.is_dir():

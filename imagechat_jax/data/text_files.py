@@ -18,6 +18,13 @@ MAX_RECORD_CHARACTERS = 8_000_000
 TOO_LARGE = f"The record has over {MAX_RECORD_CHARACTERS:,} characters. Split or shorten it."
 
 
+MAX_NESTING = 32
+
+_Events = Iterator[tuple[str, Any]]
+_FAULTS = (ijson.JSONError, RecordError, UnicodeDecodeError)
+_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+
+
 def format_suffix(path: Path) -> str:
     """Returns ".json" for "train.JSON.gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -58,13 +65,6 @@ def read_lines(path: Path, report: Report) -> Iterator[tuple[str, str]]:
                     yield f"line {number}", line.strip()
         except RecordError as error:
             report(Problem(path, f"line {number + 1}", str(error)))
-
-
-MAX_NESTING = 32
-
-_Events = Iterator[tuple[str, Any]]
-_FAULTS = (ijson.JSONError, RecordError, UnicodeDecodeError)
-_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 
 def read_json_records(path: Path, report: Report, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -136,7 +136,7 @@ class AnnotatedFolder:
 
 @functools.lru_cache(maxsize=16)
 def _records(folder: Path) -> list[Record]:
-    """TFDS decodes slowly, and several parts of a model read one file."""
+    """Cached, since TFDS decodes slowly and several parts of a model read one file."""
     return list(records.read(folder))
 
 
