@@ -80,9 +80,16 @@ stop() { on_all "if [ -f $WORKER ]; then bash $WORKER stop; fi"; }
 
 refuse_if_running() { [[ $1 != *running* ]] || die "Another job is running on $NAME. Stop it first."; }
 
+# Compute Engine reports a pre-empted instance as stopped, but only a spot one can be pre-empted.
+refuse_if_stopped() {
+  [[ $1 != lost || $SPOT == yes || $KIND != gce* ]] ||
+    die "$NAME is stopped, and may hold your files. Start it, or run the delete action."
+}
+
 create() {
   local state
   state=$(machine_state)
+  refuse_if_stopped "$state"
   [[ $state != lost ]] || delete_machine
   [[ $state != lost && $state != absent ]] || create_machine
   is_dry && return

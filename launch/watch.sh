@@ -11,7 +11,7 @@ watch() {
     [[ $DELETE_AT_END == no ]] || delete_machine
     return
   fi
-  started=no restarts=0 failures=0 last_report=""
+  is_ours=no started=no restarts=0 failures=0 last_report=""
   while true; do
     poll "$@" || failures=$((failures + 1))
     ((failures < MAX_FAILURES)) || finish 1 "Gave up after $failures failures with no job running."
@@ -30,10 +30,11 @@ poll() {
   case $state in
     absent)
       report "Creating $NAME."
-      started=no restarts=0
+      is_ours=yes started=no restarts=0
       create_machine
       ;;
     lost)
+      [[ $is_ours == yes ]] || refuse_if_stopped "$state"
       report "$NAME was pre-empted or has failed, so it is deleted."
       delete_machine
       return 1 # A request that fails every time must not be repeated for ever.

@@ -59,6 +59,14 @@ def test_a_dry_run_prints_commands_and_runs_none(cloud, kind, awkward):
     assert not pod.calls()
 
 
+def test_a_machine_that_its_owner_stopped_is_not_deleted(cloud):
+    pod = cloud("gce")
+    (pod.path / "instances").write_text("TERMINATED")
+    for action in (["create"], ["watch", *TRAIN]):
+        assert "may hold your files" in pod(*action, status=2)
+    assert not pod.calls("delete")
+
+
 def test_a_dry_run_names_a_single_instance_whatever_hosts_says(cloud):
     assert "ssh pod " in cloud("gce", "HOSTS=4")("logs", dry=True)
 
