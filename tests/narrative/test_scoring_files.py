@@ -95,4 +95,4 @@ def test_a_damaged_photo_counts_as_absent(narrative_model, tmp_path):
         with pytest.raises(UserError, match="such as 225"):
             imagechat_jax.evaluate(narrative_model, data, missing_photos="refuse", parts=[part])
     photo.unlink()
-    assert damaged == scores("skip") and damaged["examples"] == 31 * 5
+    assert damaged == scores(None) and damaged["examples"] == 31 * 5

@@ -29,6 +29,8 @@ def evaluate(model: ModelFolder, split: str, data: ConfigDict, options: EvalOpti
     parts = Parts(model, options.narration)
     if split == "train":
         raise UserError("A narrative model is scored on held-out data. Use --split=valid or test.")
+    if data.missing_photos == "mask":  # An answer about an unseen photo would only be a guess.
+        data = ConfigDict({**data, "missing_photos": "skip"})
     whole = {WHOLE: functools.partial(_narration, parts, split, data, options)}
     can_narrate = set(_NEEDED) <= set(model.part_names)
     scores = evaluation.score_parts(model, split, data, options, whole if can_narrate else {})
@@ -47,8 +49,7 @@ def _narration(
     given = references.read_outputs(options.narratives) if options.narratives else {}
     if not (named := [{"photo": photo} for photo in given or references.texts]):
         return None
-    policy = "refuse" if data.missing_photos == "refuse" else "skip"
-    split = Split.of(named, folder, split_name, policy)
+    split = Split.of(named, folder, split_name, data.missing_photos)
     paths = {photo: path for photo, path in zip(split.photos, split.paths, strict=True) if path}
     sample = EvalOptions(limit=options.limit or parts.settings.scored_photos).sample(len(paths))
     photos = np.array([*paths], object)[sample].tolist()
