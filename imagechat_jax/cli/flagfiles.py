@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from imagechat_jax.core import storage
+from imagechat_jax.core import outputs, storage
 from imagechat_jax.errors import UserError
 
 
@@ -25,6 +25,7 @@ def expand(argv: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
             raise UserError("--flagfile names no file. Write it as --flagfile=FILE.")
         if (path := storage.user_path(name).resolve()) in within:
             raise UserError(f"The flagfile {name} includes itself. Remove that line.")
+        outputs.protect(path)
         yield from expand(_read(path), (*within, path))
 
 

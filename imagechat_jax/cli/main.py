@@ -14,7 +14,7 @@ from absl import flags
 
 from imagechat_jax import __version__, registry
 from imagechat_jax.cli import flagfiles
-from imagechat_jax.core import storage
+from imagechat_jax.core import outputs, storage
 from imagechat_jax.errors import UserError
 
 COMMANDS = {
@@ -90,6 +90,8 @@ def _run_command(argv: Sequence[str]) -> int:
         values(argv, known_only=True)
         for plugin in values.plugin:
             registry.load(plugin)
+            if plugin.endswith(".py"):
+                outputs.protect(plugin)
         values.unparse_flags()
         command.define(values, argv)
     if {"-h", "--help"} & set(argv):

@@ -6,7 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from imagechat_jax import registry
-from imagechat_jax.core import checks, migration, sections, storage
+from imagechat_jax.core import checks, migration, outputs, sections, storage
 from imagechat_jax.errors import UserError
 
 registry.register("preset", "finetune")("imagechat_jax.core.finetune:get_config")
@@ -29,6 +29,7 @@ def load(spec: str) -> ConfigDict:
 
 
 def _from_file(name: str, variant: str) -> object:
+    outputs.protect(name)
     with registry.running(name):
         get_config = runpy.run_path(name).get("get_config")
         if not callable(get_config):

@@ -26,6 +26,12 @@ Inputs = Iterable[storage.PathLike | None]  # Files, and folders of them. Absent
 
 _SEAL_BYTES = 33
 _LARGEST_OWN = 2**30  # A larger file is somebody else's, and is not read to find that out.
+_instructions: set[Path] = set()
+
+
+def protect(path: storage.PathLike) -> None:
+    """Counts a flagfile, config file or plug-in as an input of all that this process writes."""
+    _instructions.add(Path(os.path.realpath(storage.user_path(path))))
 
 
 def check_file(
@@ -144,7 +150,8 @@ def _holds(folder: Folder, name: str) -> bool:
 
 
 def _paths(inputs: Inputs) -> list[Path]:
-    return [Path(os.path.realpath(storage.user_path(name))) for name in inputs if name]
+    named = (Path(os.path.realpath(storage.user_path(name))) for name in inputs if name)
+    return [*named, *_instructions]
 
 
 def _refuse_inputs(name: object, path: Path, sources: list[Path]) -> None:

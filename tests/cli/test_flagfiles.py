@@ -52,3 +52,19 @@ def test_other_commands_take_one_too(imagechat, tmp_path):
     (tmp_path / "a").write_text("synthetic\n--decode_photos\n")
     expected = imagechat("validate", "synthetic", "--decode_photos")
     assert imagechat("validate", f"--flagfile={tmp_path / 'a'}") == expected
+
+
+@pytest.mark.parametrize("flag", ["flagfile", "plugin"])
+def test_a_file_of_instructions_is_never_an_output(imagechat, tmp_path, flag):
+    (file := tmp_path / "mine.py").write_text("# Mine\n")
+    argv = ("evaluate", f"--{flag}={file}", f"--predictions={file}", "--overwrite")
+    assert "among this command's inputs" in imagechat(*argv, status=2)
+    assert file.read_text() == "# Mine\n"
+
+
+def test_a_config_file_is_never_an_output(imagechat, tmp_path):
+    text = "import imagechat_jax\nget_config = lambda: imagechat_jax.load_config('retrieval:smoke')"
+    (file := tmp_path / "mine.py").write_text(text)
+    (tmp_path / "metrics.jsonl").symlink_to(file)
+    argv = ("train", f"--config={file}", f"--workdir={tmp_path}", "--overwrite")
+    assert "among this command's inputs" in imagechat(*argv, status=2)
