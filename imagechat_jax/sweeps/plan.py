@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from ml_collections import ConfigDict
 
 from imagechat_jax.core import checks, configs, migration, storage
 from imagechat_jax.core.sections import changed
+from imagechat_jax.data import source_files
 from imagechat_jax.errors import UserError
 from imagechat_jax.sweeps import rows as sweep_rows
 from imagechat_jax.sweeps.rows import SweepRow
@@ -40,10 +42,10 @@ def resumed(
     spec: str, base: ConfigDict, seeds: int, split: str, begun: Mapping[str, Any] | None
 ) -> SweepPlan:
     """Returns the plan, under the earlier defaults if the `begun` layout's runs had those."""
-    plan = make(spec, base, seeds, split)
+    plan = make(spec, base, seeds, split, begun)
     if not begun or _run_keys(begun) & _run_keys(plan.layout):
         return plan
-    earlier = make(spec, migration.with_earlier_defaults(base), seeds, split)
+    earlier = make(spec, migration.with_earlier_defaults(base), seeds, split, begun)
     earlier.layout["flags"] = plan.layout["flags"]
     return earlier if _run_keys(begun) & _run_keys(earlier.layout) else plan
 
@@ -52,12 +54,21 @@ def _run_keys(layout: Mapping[str, Any]) -> set[str]:
     return {name.partition("-")[0] for row in layout["rows"] for name in row["scores"]}
 
 
-def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> SweepPlan:
+def make(
+    spec: str,
+    base: ConfigDict,
+    seeds: int = 1,
+    split: str = "valid",
+    begun: Mapping[str, Any] | None = None,
+) -> SweepPlan:
     """Checks every row's config, and numbers the runs.
 
     A run's number depends neither on the data nor on the seeds after its own, so a job array
-    can be sized without the data, and extended later.
+    can be sized without the data, and extended later. A scoring's name does depend on the data,
+    so changed data is scored again, once `train` has found that the run's own share is the same.
     """
+    is_stamped = not begun or "stamps" in begun  # The first release's scores have no stamp.
+    stamps, stamp_of = dict((begun or {}).get("stamps", {})), functools.cache(source_files.stamp)
     file = sweep_rows.read(spec, copy.deepcopy(base))
     lacking = _lacking_inputs(base) if any(row.needs for row in file.rows) else []
     runs: dict[str, Run] = {}
@@ -75,12 +86,15 @@ def make(spec: str, base: ConfigDict, seeds: int = 1, split: str = "valid") -> S
                 run.skip = str(entry["skip"])
                 continue
             asked: dict[str, Any] = {"split": split, **scoring}
-            name = f"{key}-{storage.digest(asked)[:8]}"
+            if is_stamped and (stamp := stamp_of(config.data.source, config.data.images)):
+                stamps[key] = stamp
+            name = f"{key}-{storage.digest(asked)[:8]}{stamps.get(key, '')[:8]}"
             run.scorings[name] = asked
             entry["scores"].append(name)
     notes = [*file.notes, *([f"{_lack(lacking)}, so no row uses any"] if lacking else [])]
     layout = {"config": spec, "flags": _flags(spec, base), "split": split, "seeds": seeds}
     layout |= {"rows": entries, "tables": file.tables, "notes": notes}
+    layout |= {"stamps": stamps} if is_stamped else {}
     return SweepPlan(list(runs.values()), layout)
 
 

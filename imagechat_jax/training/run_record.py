@@ -31,15 +31,28 @@ def resumed_config(config: ConfigDict, begun: Mapping[str, Any], workdir: Folder
     return config
 
 
-def write(config: ConfigDict, workdir: Folder, part: str, digests: Mapping[str, str]) -> None:
-    """Notes the config and the digests of a part's `data` and `photos`.
+def stamps(workdir: Folder) -> dict[str, str]:
+    """Returns the data source's stamp when each part last read it. The first release noted none."""
+    return dict(_read(workdir).get("stamps", {}))
 
-    A part that has checkpoints from other digests is refused. The first release noted no photos.
+
+def write(
+    config: ConfigDict,
+    workdir: Folder,
+    part: str,
+    digests: Mapping[str, str],
+    stamp: str,
+    is_finished: bool,
+) -> None:
+    """Notes the config, the source's stamp and the digests of a part's `data` and `photos`.
+
+    A part that has trained on other digests is refused. The first release noted no photos.
     """
-    earlier, body = _read(workdir), {"config": config.to_dict()}
+    earlier = _read(workdir)
+    body = {"config": config.to_dict(), "stamps": {**earlier.get("stamps", {}), part: stamp}}
     for name, digest in digests.items():
         keys = earlier.get(name, {})
-        if keys.get(part, digest) != digest and _has_checkpoints(workdir, part):
+        if keys.get(part, digest) != digest and (is_finished or _has_checkpoints(workdir, part)):
             what = "data" if name == "data" else "content of a photo"
             raise UserError(
                 f"The {what} in {config.data.source} has changed since the run in {workdir} "

@@ -113,6 +113,22 @@ def test_a_changed_config_or_split_never_shows_old_scores(sweep, trainings):
     assert [options["split"] for options in trainings.scored] == ["valid"] * 2 + ["test"] * 2
 
 
+def test_changed_data_never_shows_old_scores(sweep, trainings, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    source = f"--config.data.source={data}"
+    (data / "valid.jsonl").write_text("1")
+    sweep("run", source)
+    (data / "valid.jsonl").write_text("2")
+    assert states(sweep, source) == ["to do"] * 2
+    (data / "valid.jsonl").write_text("1")
+    assert states(sweep, source) == ["done"] * 2
+    (data / "new.jpg").write_text("")
+    sweep("run", source, "--index=0")
+    assert [row["status"] for row in sweep("collect")["rows"]][1] == "1 of 1 to do"
+    data.rename(tmp_path / "elsewhere")
+    assert states(sweep, source) == ["done", "to do"]
+
+
 def test_a_failed_run_is_shown_and_tried_again(sweep, trainings):
     trainings.trouble = {(0.1, 0): UserError("The loss is not finite.")}
     result = sweep("run", status=2)
@@ -182,7 +198,7 @@ def test_a_mistyped_score_is_named_and_loses_nothing(sweep, trainings):
 @pytest.mark.parametrize(
     ("rows", "flags", "message"),
     [
-        ("yield {'train.lr': 1.0}", [], "row 'train.lr=1.0': the config has no field train.lr"),
+        ("yield {'train.lr': 1.0}", [], "row 'train.lr=1.0': The config has no field train.lr"),
         ("yield {'train.steps': 'many'}", [], "row 'train.steps=many'"),
         ("yield from [{}, {'train.batch_size': 0}]", [], "train.batch_size is 0. Make it above"),
         ("yield 1 / 0", [], "rows.py, line 5: ZeroDivisionError"),

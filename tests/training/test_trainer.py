@@ -43,10 +43,20 @@ def test_changed_data_is_refused(train, own_data, scene_records, tmp_path):
     records = scene_records("train")
     changes = {"data.source": str(own_data(train=records)), "train.steps": 1}
     assert train(changes)["valid"] is None
-    (tmp_path / "run/model.json").unlink()
+    own_data(train=records, test=scene_records("test"))  # Training reads nothing new.
+    assert train(changes)["resumed_from"] == 1
     own_data(train=records[1:])
     with pytest.raises(UserError, match="has changed since the run"):
         train(changes)
+    (tmp_path / "run/model.json").unlink()
+    with pytest.raises(UserError, match="has changed since the run"):
+        train(changes)
+
+
+def test_validation_on_training_photos_is_reported(train, own_data, scene_records, caplog):
+    records = scene_records("train")
+    train({"data.source": str(own_data(train=records, valid=records[:3])), "train.steps": 1})
+    assert "3 valid photos of retrieval are in train" in caplog.text
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(
