@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from imagechat_jax.core import sharding
+from imagechat_jax.errors import UserError
 from imagechat_jax.text.vocabulary import NEWLINE, PAD, START, UNKNOWN
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
@@ -101,7 +102,6 @@ def test_a_search_finds_the_same_replies_with_packed_sources(part, turns):
 @pytest.mark.parametrize(
     ("stored", "changes", "ranked", "warns"),
     [
-        ({}, {"top_p": 0.9}, False, True),
         ({"top_k": 5}, {}, False, True),
         ({"top_k": 5}, {"top_k": 0}, False, False),
         ({}, {"method": "sample", "top_p": 0.9}, False, False),
@@ -113,6 +113,11 @@ def test_a_sampling_option_without_sampling_warns(part, caplog, stored, changes,
     config.decoding.update(stored)
     type(part.task)(config, part.task.metadata).search(changes, ranked)
     assert ("shape samples alone" in caplog.text) == warns
+
+
+def test_asking_for_a_sampling_option_without_sampling_is_refused(part):
+    with pytest.raises(UserError, match="method to sample"):
+        part.task.search({"top_p": 0.9})
 
 
 def test_markers_are_never_written(part, turns):

@@ -205,7 +205,10 @@ class Generative(DialogueTask):
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
         asked = {**self.config.decoding, **(changes or {})}  # Not the ranker's own top_k.
         if options.method != "sample" and (asked["top_k"] or asked["top_p"] < 1):
-            _log.warning("top_k and top_p shape samples alone. Set decoding.method to sample.")
+            told = "top_k and top_p shape samples alone. Set decoding.method to sample."
+            if {"top_k", "top_p"} & set(changes or ()):
+                raise UserError(told)
+            _log.warning(told)  # A stored model goes on decoding as it always has.
         if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
             raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
         if not 0 <= penalty < math.inf or not 0 <= seed < 2**31:
