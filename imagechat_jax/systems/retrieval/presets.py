@@ -81,7 +81,7 @@ def best() -> ConfigDict:
             "train.epochs": 4.0,
             "train.learning_rate": 5e-3,
             "train.weight_decay": 0.3,
-            "index_replies": 2000,  # SigLIP reads about 15 a second on two cores.
+            "index_replies": 2000,  # SigLIP's text tower is slow on a CPU.
         },
     )
 
