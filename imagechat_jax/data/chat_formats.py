@@ -13,9 +13,8 @@ from imagechat_jax.data.annotations import fields
 from imagechat_jax.data.chat_records import Chat, Photo, Turn, exchange, from_dialogue
 from imagechat_jax.data.csv_records import read_csv_records
 from imagechat_jax.data.dialogue_formats import parse_file
-from imagechat_jax.data.loose_values import with_plain_keys
 from imagechat_jax.data.problems import Problem, RecordError, Report
-from imagechat_jax.data.text_files import read_json_records
+from imagechat_jax.data.text_files import read_json_records, with_plain_keys
 
 METADATA = re.compile(r"metadata\.(?:jsonl|csv)(?:\.gz)?", re.IGNORECASE)
 _CAPTION_COLUMNS = ("caption", "captions", "text")

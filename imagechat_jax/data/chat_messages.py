@@ -9,8 +9,8 @@ from typing import Any
 from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations import fields
 from imagechat_jax.data.chat_records import Chat, Photo, Role, Turn
-from imagechat_jax.data.loose_values import with_plain_keys
 from imagechat_jax.data.problems import RecordError
+from imagechat_jax.data.text_files import with_plain_keys
 
 _MARK = "<image>"
 _ROLES: dict[str, Role] = {

@@ -11,9 +11,8 @@ from typing import Any
 
 from imagechat_jax.data import photo_files, text_files
 from imagechat_jax.data.csv_records import identifier, read_csv_records
-from imagechat_jax.data.loose_values import cell_items, with_plain_keys
 from imagechat_jax.data.problems import Problem, RecordError, Report
-from imagechat_jax.data.text_files import read_json_records
+from imagechat_jax.data.text_files import cell_items, read_json_records, with_plain_keys
 
 MAX_TEXT_CHARACTERS = 10_000
 MAX_NAME_CHARACTERS = 1_000

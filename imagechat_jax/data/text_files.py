@@ -1,5 +1,6 @@
-"""Streaming text files, perhaps gzipped, and the JSON records in them."""
+"""Streaming text files, perhaps gzipped, and their JSON records and cells as tools write them."""
 
+import ast
 import contextlib
 import gzip
 import re
@@ -23,6 +24,9 @@ MAX_NESTING = 32
 _Events = Iterator[tuple[str, Any]]
 _FAULTS = (ijson.JSONError, RecordError, UnicodeDecodeError)
 _SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+
+_ITEM = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|-?\d+(?:\.\d+)?(?![\d.])""")
+_LITERAL = re.compile(rf"[\[({{]\s*(?:(?:{_ITEM.pattern})[,\s]*)*[\])}}]")
 
 
 def format_suffix(path: Path) -> str:
@@ -203,3 +207,27 @@ def _explain(error: Exception) -> str:
     reason, near, *_ = [*str(error).splitlines(), "", ""]
     where = f", near {near.strip()!r}" if near.strip() else ""
     return f"This is not valid JSON ({reason.rstrip('.')}{where}). Mend it."
+
+
+def with_plain_keys(record: Any) -> Any:
+    """Returns an object with its keys in lower case. A key that already is wins a clash."""
+    if not isinstance(record, dict):
+        return record
+    return {key.strip().lower(): value for key, value in record.items()} | {
+        key: value for key, value in record.items() if key == key.strip().lower()
+    }
+
+
+def cell_items(cell: str, separator: str = "") -> list[str]:
+    """Returns the texts in a cell: a list as Python, NumPy or JSON writes it, or joined texts."""
+    cell = cell.strip()
+    # Without a separator the cell is prose, in which "(1)" or "[1]" is no list.
+    if not (_LITERAL.fullmatch(cell) and (separator or re.match(r"\[\s*['\"\]]", cell))):
+        return cell.split(separator) if separator else [cell]
+    try:
+        # Item by item, since NumPy leaves out the commas and Python would join the texts.
+        items = [ast.literal_eval(x) if x[0] in "'\"" else x for x in _ITEM.findall(cell)]
+        # JSON writes an emoji as two surrogates.
+        return [item.encode("utf-16", "surrogatepass").decode("utf-16") for item in items]
+    except (SyntaxError, ValueError):
+        raise RecordError(f"The list {cell[:60]!r} has a broken escape. Mend it.") from None

@@ -15,7 +15,7 @@ from imagechat_jax.data import photo_files, source_files
 from imagechat_jax.data.examples import Examples
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import encoders
-from imagechat_jax.training import model_folder, run_record, workdirs
+from imagechat_jax.training import model_folder, run_record
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.task import Task, TrainedPart, Variables
 
@@ -26,7 +26,7 @@ def train(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False
     """Trains the parts that the workdir lacks, and returns the run's summary."""
     config = configs.resolved(config)
     sharding.require_same(storage.digest(config.to_dict()), "their config")
-    sharding.on_lead(lambda: workdirs.make_room(config, workdir, overwrite))
+    sharding.on_lead(lambda: run_record.make_room(config, workdir, overwrite))
     folder = folders.open_folder(workdir, writing=True)
     results: dict[str, dict[str, Any]] = {}
     with contextlib.ExitStack() as locks:

@@ -13,7 +13,7 @@ from imagechat_jax.core import folders
 from imagechat_jax.core.folders import lease
 from imagechat_jax.core.folders.bucket import BucketFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.training import workdirs
+from imagechat_jax.training import run_record
 
 RUN = "gs://stand-in/runs/first try"
 
@@ -52,7 +52,7 @@ def test_a_users_object_in_the_workdir_needs_overwrite(machine, bucket, smoke):
     with pytest.raises(UserError, match=rf"{RUN} already holds metrics\.jsonl"):
         api.train("retrieval:smoke", RUN)
     assert [content for content, _ in bucket.objects.values()] == [b"mine", b"mine"]
-    workdirs.make_room(smoke("retrieval"), RUN, overwrite=True)
+    run_record.make_room(smoke("retrieval"), RUN, overwrite=True)
     assert list(bucket.objects) == ["runs/first try/notes.txt"]
 
 

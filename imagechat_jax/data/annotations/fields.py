@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from imagechat_jax.data.csv_records import identifier
 from imagechat_jax.data.dialogue_formats import MAX_LISTED_TEXTS, MAX_TEXT_CHARACTERS
-from imagechat_jax.data.loose_values import cell_items, with_plain_keys
 from imagechat_jax.data.photo_files import stays_inside
 from imagechat_jax.data.problems import Problem, RecordError, Report
+from imagechat_jax.data.text_files import cell_items, with_plain_keys
 
 _T = TypeVar("_T")
 _COCO_NAME = re.compile(r"(?:COCO_[a-z-]+\d{4}_)?(\d{12})(?:\.jpg)?")
