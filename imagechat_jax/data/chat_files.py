@@ -144,7 +144,8 @@ def _saved(name: str) -> Path | None:
 
 
 def _from_json(text: str) -> Chat:
-    stored = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+    stored = json.loads(text)
+    stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
     stored["photos"] = tuple(Photo(*photo) for photo in stored["photos"])
     stored["turns"] = tuple(Turn(role, tuple(parts)) for role, parts in stored["turns"])
     return Chat(**stored)

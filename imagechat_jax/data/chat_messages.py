@@ -153,7 +153,7 @@ def _first_weighted(messages: list[Any], roles: list[Role]) -> int:
 
 
 def _listed_photos(record: dict[str, Any]) -> list[Photo]:
-    value = next(filter(None, map(record.get, _PHOTO_KEYS)), [])
+    value: Any = next(filter(None, map(record.get, _PHOTO_KEYS)), [])
     return list(map(photo, value if isinstance(value, list) else [value]))
 
 
