@@ -74,19 +74,17 @@ def _run_command(argv: Sequence[str]) -> int:
     argv = list(flagfiles.expand(argv))
     command = importlib.import_module(f"imagechat_jax.cli.{argv[0]}")
     values = flags.FlagValues()
-    flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)
+    flags.DEFINE_bool("json", False, "Print the result as one JSON object.", values)
     flags.DEFINE_string(
         "cache_dir",
         None,
         f"Folder for caches, in place of ${storage.CACHE_VARIABLE} or the user's cache folder.",
-        flag_values=values,
+        values,
     )
     flags.DEFINE_multi_string(
         "plugin", [], "A .py file or a module that registers a plug-in. Repeat it for more.", values
     )
-    with contextlib.redirect_stdout(
-        sys.stderr
-    ):  # Config files and plug-ins run here, and may print.
+    with contextlib.redirect_stdout(sys.stderr):  # Config files and plug-ins may print.
         values(argv, known_only=True)
         for plugin in values.plugin:
             registry.load(plugin)

@@ -37,9 +37,8 @@ def draw(photo: Photo, narrative: Narrative) -> Image.Image:
     for box, colour in colours.items():
         pen.rectangle([_MARGIN + edge for edge in _scaled(box, scale)], outline=colour, width=3)
     taken: list[tuple[int, int]] = []
-    for number, (sentence, lines) in enumerate(
-        zip(narrative.sentences, paragraphs, strict=True), 1
-    ):
+    rows = zip(narrative.sentences, paragraphs, strict=True)
+    for number, (sentence, lines) in enumerate(rows, 1):
         x, y = (_MARGIN + edge for edge in _scaled(sentence.box, scale)[:2])
         while any(abs(x - left) < _BADGE and abs(y - up) < _BADGE for left, up in taken):
             x += _BADGE

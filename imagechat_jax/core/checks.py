@@ -1,4 +1,4 @@
-"""Checks on a config's values, so that a slip is named before any work starts."""
+"""Checks on a config's values, so that a mistake is reported before any work starts."""
 
 import difflib
 import math
@@ -75,7 +75,7 @@ def _remedy(path: str, value: Any) -> str | None:
 
 
 def make_paths_absolute(config: ConfigDict) -> None:
-    """Names that are no folder, such as a hub model's, stay as they are."""
+    """Makes paths absolute in place. A name that is no folder, such as a hub model's, stays."""
     for name, value in flatten(config).items():
         is_path = f".{name}".endswith(_PATHS) and value and value != "synthetic"
         if is_path and os.path.isdir(folder := os.path.expanduser(value)):

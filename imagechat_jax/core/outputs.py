@@ -61,8 +61,7 @@ def check_file(
 def write_file(path: Path, kind: Kind, content: bytes) -> None:
     """Writes and seals a file that `check_file` has allowed."""
     body = content.removesuffix(b"\n")
-    with storage.atomic(path) as scratch:
-        scratch.write_bytes(body + _seal(kind, body))
+    storage.write_bytes(path, body + _seal(kind, body))
 
 
 def check_folder(

@@ -155,7 +155,7 @@ def require_same(key: str, what: str) -> None:
 
 
 def _broadcast(message: bytes) -> bytes:
-    """Returns the lead's bytes. They go in pieces of few sizes, since each size is compiled."""
+    """Broadcasts the lead's bytes, in pieces of a few sizes since each size is compiled."""
     stream, received = len(message).to_bytes(8, "little") + message, bytearray()
     size = total = _FIRST_PIECE
     while len(received) < total:

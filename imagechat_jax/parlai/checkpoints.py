@@ -121,6 +121,6 @@ def _styles(file: Path | None, state: weights.Weights, has_table: bool) -> list[
 
 
 def _commonest_words(vocabulary: Vocabulary) -> str:
-    """Stands in for the best constant reply, which would need the training data."""
+    """Returns a substitute for the best constant reply, which would need the training data."""
     ranked = sorted(zip(vocabulary.counts, vocabulary.words, strict=True), reverse=True)
     return " ".join([word for _, word in ranked if word.isalpha()][:12])

@@ -1,4 +1,4 @@
-"""Tells what a source is, and converts it."""
+"""Detecting the kind of a source file, and converting it."""
 
 from collections.abc import Mapping
 from pathlib import Path

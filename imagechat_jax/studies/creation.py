@@ -91,7 +91,7 @@ def _completed(plan: StudyPlan, kind: kinds.Kind) -> StudyPlan:
 
 
 def _fingerprint(plan: StudyPlan, source: StudyData) -> str:
-    """Changes when anything does that the items are made from."""
+    """Returns a digest of everything that the items are made from."""
     files = [file for place in _systems(plan) for file in (place, *sorted(place.glob("*")))]
     stamps = [
         (str(file.absolute()), file.stat().st_ctime_ns)
@@ -132,7 +132,7 @@ def _make_items(
 def _write_draft(
     kind: kinds.Kind, builder: ItemBuilder, photo: str, source: StudyData, draft: Path
 ) -> None:
-    """Copies the items' photos, small and without the tags that tell where they were taken."""
+    """Writes one photo's items, and small copies of their photos without EXIF tags."""
     if not (items := list(kind.items(builder, photo))):
         raise Lacking("The data has no text for it.")
     for name in _shown(items):

@@ -88,7 +88,7 @@ class Study:
         return row and row[0]
 
     def photo_tokens(self) -> dict[str, str]:
-        """Returns the random word that stands for each photo's name in a browser."""
+        """Returns each photo's random token, which a browser sees in place of its name."""
         with self.reading() as database:
             return dict(database.execute("SELECT name, token FROM photos").fetchall())
 

@@ -92,14 +92,13 @@ def _read(workdir: Folder) -> dict[str, Any]:
     )
     if not (has_saved and path.exists()):
         return {}
-    record = storage.read_json(path)
-    storage.check_format(record, _FORMAT, _VERSION, path)
+    record = storage.read_format(path, _FORMAT, _VERSION)
     if not all(
         isinstance(x, dict)
         for x in (record.get("config"), record.get("data"), record.get("photos", {}))
     ):
         raise UserError(f"{path} lacks its config or its data. Restore it, or delete it.")
-    return dict(record)
+    return record
 
 
 def _has_checkpoints(workdir: Folder, part: str) -> bool:

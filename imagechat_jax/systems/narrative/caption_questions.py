@@ -96,7 +96,7 @@ def pairs(caption: str) -> list[Pair]:
 
 
 def _phrase(words: Words, start: int) -> _Phrase | None:
-    """Returns the phrase that starts here, unless it names nothing in particular."""
+    """Returns the noun phrase at `start`, unless its noun is vague."""
     end = start
     while end < len(words) and _continues(words, start, end):
         end += 1
@@ -151,7 +151,7 @@ def _of_the_time(text: str) -> Iterator[Pair]:
 
 
 def _of_the_subject(subject: _Phrase, words: Words) -> Iterator[Pair]:
-    """Walks along the caption while it is still about its subject."""
+    """Yields the pairs from the rest of the caption, until its subject changes."""
     index, verb, is_person = subject.end, "", subject.noun in _PEOPLE
     while index < len(words):
         word, after = words[index], _phrase(words, index + 1)
@@ -176,7 +176,7 @@ def _of_the_subject(subject: _Phrase, words: Words) -> Iterator[Pair]:
 
 
 def _verb(word: str) -> str:
-    """Returns the word as it follows "is", if it can be a verb."""
+    """Returns the participle that would follow "is", if the word can be a verb."""
     found = entry(word)
     if "VBG" in found.forms or word == "parked":
         return word

@@ -64,9 +64,11 @@ def _narration(
     def scores(baseline: str | None) -> Scores:
         narrator = Narrator(parts.model, baseline=baseline, narration=options.narration)
         bar = progress.bar(f"Narrating ({baseline or 'model'})", photos, unit="photo")
-        told = {photo: narrator.narrate(paths[photo]) for photo in bar}
-        counts = [len(narrative.sentences) for narrative in told.values()]
-        return references.overlap({photo: narrative.text for photo, narrative in told.items()}) | {
+        written = {photo: narrator.narrate(paths[photo]) for photo in bar}
+        counts = [len(narrative.sentences) for narrative in written.values()]
+        return references.overlap(
+            {photo: narrative.text for photo, narrative in written.items()}
+        ) | {
             "sentences": fmean(counts),
             "four_or_more": 100 * fmean(count >= _ENOUGH_SENTENCES for count in counts),
         }
