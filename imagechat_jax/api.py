@@ -1,13 +1,16 @@
 """The functions behind the commands. Heavy layers are imported when they are first needed."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import configs, manifest, outputs
+from imagechat_jax.core import configs, outputs
 from imagechat_jax.core.storage import PathLike, writing
 from imagechat_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from imagechat_jax.training.model_folder import ModelFolder
 
 
 def load_config(name: str) -> ConfigDict:
@@ -32,7 +35,7 @@ def train(
 
 @writing()
 def evaluate(
-    model: PathLike | None = None,
+    model: "PathLike | ModelFolder | None" = None,
     source: PathLike | None = None,
     split: str = "test",
     *,
@@ -55,7 +58,7 @@ def evaluate(
       imagechat_jax.evaluate("my_model", split="valid", limit=500)["r@1"]
 
     Args:
-      model: A model folder. The default is the retrieval starter.
+      model: A model's name, or what `load_model` gave. The default is the retrieval starter.
       source: A data folder. The default is the one that the model trained on.
       split: train, valid or test.
       images: A folder of photos, if they are not in the data folder.
@@ -63,10 +66,10 @@ def evaluate(
       shuffle: photo, style or history: deal it anew, to see whether the model uses it.
       limit: Score a seeded sample of this size.
       judge: A retrieval model that scores the relevance of generated replies.
-      ranker: A retrieval model that picks among a generator's samples.
+      ranker: A model that scores candidates, to pick among a generator's samples.
       decoding: Changes to the model's `config.decoding`.
       predictions: A file to write the model's outputs to.
-      parts: Of a model of several parts, score only these.
+      parts: Of a narrative or vision-language model's scores, only these.
       narration: Changes to the model's `config.narration`.
       narratives: A file of another system's narratives, to score alone or beside `model`.
       overwrite: Whether `predictions` may replace a file that is not earlier predictions.
@@ -76,25 +79,26 @@ def evaluate(
     """
     from imagechat_jax.core import sharding
     from imagechat_jax.training import evaluation, narrative_scores
-    from imagechat_jax.training.model_folder import ModelFolder
+    from imagechat_jax.training.model_folder import load_model
     from imagechat_jax.training.task import EvalOptions
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
-    if predictions:
-        target, models = predictions, (model or "starter:retrieval", judge, ranker)
+    names = (model or ("" if narratives else "starter:retrieval"), judge, ranker)
+    scored, judging, ranking = models = [load_model(name) if name else None for name in names]
+    if target := predictions:
 
         def check() -> str:
             inputs = [source, images, narratives]
-            inputs += [path for name in models if name for path in _files_of(name)]
+            inputs += [path for found in models if found for path in _files_of(found)]
             return str(outputs.check_file(target, "predictions", inputs, overwrite))
 
         predictions = sharding.on_lead(check)
     options = EvalOptions(
         shuffle=shuffle or "",
         limit=limit,
-        judge=ModelFolder(judge).only_part() if judge else None,
-        ranker=ModelFolder(ranker).only_part() if ranker else None,
+        judge=judging.only_part() if judging else None,
+        ranker=ranking,
         decoding=decoding or {},
         predictions=str(predictions or ""),
         parts=parts,
@@ -104,9 +108,9 @@ def evaluate(
     changes = {"source": source, "images": images, "missing_photos": missing_photos}
     data = {name: str(value) for name, value in changes.items() if value}
     split = "valid" if split == "val" else split
-    if narratives and not model:
+    if scored is None:
         return narrative_scores.score_file(split, data, options)
-    return evaluation.evaluate(ModelFolder(model or "starter:retrieval"), split, data, options)
+    return evaluation.evaluate(scored, split, data, options)
 
 
 @writing()
@@ -145,7 +149,6 @@ def index(
     return edit(folder, output, overwrite, restore=restore, **change)
 
 
-def _files_of(model: PathLike) -> list[PathLike]:
+def _files_of(model: "ModelFolder") -> list[PathLike]:
     """Returns a model's folder, and the data and encoders that its config names."""
-    path = manifest.model_path(model)
-    return [path, *outputs.named_in(manifest.read_manifest(path)["config"])]
+    return [model.path, *outputs.named_in(model.manifest["config"])]

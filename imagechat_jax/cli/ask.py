@@ -8,12 +8,15 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from imagechat_jax.cli import common
+from imagechat_jax.cli import common, model_flags
 
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
-    flags.DEFINE_string("model", None, "A model folder. The default is the starter.", values)
+    flags.DEFINE_string(
+        "model", None, "A model folder or hf:// name. The default is the starter.", values
+    )
     flags.DEFINE_string("question", None, "A question in English, in quotes.", values)
+    model_flags.define(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
@@ -21,5 +24,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     question = common.required(values, "question")
     from imagechat_jax.conversation.narrator import Narrator
 
-    found = Narrator(values.model).ask(photo, question)
+    found = Narrator(model_flags.load(values.model or "starter:narrative", values)).ask(
+        photo, question
+    )
     return common.Output(dataclasses.asdict(found), f"{found.answer} ({found.probability:.0%})")

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from absl import flags
 
 from imagechat_jax import api
-from imagechat_jax.cli import common, decoding_flags, host_flags, scores
+from imagechat_jax.cli import common, decoding_flags, host_flags, model_flags, scores
 
 _TEXT_FLAGS = {
-    "model": "A model folder. The default is the retrieval starter.",
+    "model": "A model folder or hf:// name. The default is the retrieval starter.",
     "source": "A data folder. The default is the one that the model trained on.",
     "images": "A folder of photos, if they are not in the data folder.",
     "missing_photos": "mask, skip or refuse. The default is the model's setting.",
     "shuffle": "photo, style or history: deal it anew, to see whether the model uses it.",
     "judge": "A retrieval model that scores the relevance of generated replies.",
-    "ranker": "A retrieval model that picks among a generator's samples.",
+    "ranker": "A model that scores candidates, to pick among a generator's samples.",
     "predictions": "A file to write the model's outputs to. For answers, the VQA server's format.",
     "narratives": "A file of another system's narratives, to score alone or beside --model.",
 }
@@ -29,9 +29,10 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_string("split", "test", "train, valid or test.", flag_values=values)
     flags.DEFINE_integer("limit", 0, "Score a seeded sample of this size.", 0, flag_values=values)
     flags.DEFINE_list(
-        "parts", [], "Of a narrative model, score only these, as in answers,narration.", values
+        "parts", [], "Score only these, as in answers,narration or replies,ranking.", values
     )
     decoding_flags.define(values)
+    model_flags.define(values)
     common.define_overwrite(values)
     host_flags.define(values)
 
@@ -39,8 +40,11 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 @host_flags.on_all_hosts
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
+    given = {name: values[name].value for name in _TEXT_FLAGS}
+    if values.model or not values.narratives:
+        given["model"] = model_flags.load(values.model or "starter:retrieval", values)
     result = api.evaluate(
-        **{name: values[name].value for name in _TEXT_FLAGS},
+        **given,
         split=values.split,
         limit=values.limit,
         parts=values.parts,

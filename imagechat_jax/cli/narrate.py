@@ -14,8 +14,9 @@ from absl import flags
 from imagechat_jax.cli import common
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.conversation.results import Question
-from imagechat_jax.core import manifest, outputs, storage
+from imagechat_jax.core import outputs, storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.training import locations
 
 _FIGURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _TEXT_FLAGS = {
@@ -68,7 +69,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
 def _figure_path(values: flags.FlagValues, photo: str) -> Path:
     if Path(values.figure).suffix.lower() not in _FIGURES:
         raise UserError(f"--figure is {values.figure}. Name a file that ends in .png or .jpg.")
-    inputs = [photo, values.profile, manifest.model_path(values.model or "starter:narrative")]
+    inputs = [photo, values.profile, locations.model_path(values.model or "starter:narrative")]
     return outputs.check_file(values.figure, "narrative figure", inputs, values.overwrite)
 
 

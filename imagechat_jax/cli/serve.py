@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from imagechat_jax.cli import common
+from imagechat_jax.cli import common, model_flags
 from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
 
@@ -28,6 +28,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_string(
         "host", "127.0.0.1", "The address to listen on. The default is loopback.", values
     )
+    model_flags.define(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
@@ -41,7 +42,7 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     with network.listen(common.required(values, "host"), values.port) as listener:
         if not network.host_names(listener):
             _log.warning("The page has no login: anyone who can reach this machine can use it.")
-        models = service.Service(values.model)
+        models = service.Service([model_flags.load(name, values) for name in values.model])
         with server.running(models, listener) as url, contextlib.suppress(KeyboardInterrupt):
             print(f"Serving at {url} (Ctrl-C stops it)", flush=True)
             threading.Event().wait()

@@ -21,7 +21,7 @@ from imagechat_jax.errors import UserError
 
 __all__ = [
     *("Replies", "Resamples", "ScoresCandidates", "Answers", "Asks", "Locates", "Narrates"),
-    *("FollowsProfile", "Answer", "Choice", "Narrative", "Question", "Sentence"),
+    *("FollowsProfile", "Streams", "Answer", "Choice", "Narrative", "Question", "Sentence"),
 ]
 
 
@@ -31,6 +31,14 @@ class Replies(Protocol):
 
     def replies(self, photo: Image | None, style: str, history: Sequence[str]) -> Iterable[str]:
         """Returns or yields candidates for the next turn, best first. `style` may be empty."""
+
+
+@runtime_checkable
+class Streams(Protocol):
+    """Lets `Chatbot.stream`, and `chat` on a terminal, show a reply as it is made."""
+
+    def stream(self, photo: Image | None, style: str, history: Sequence[str]) -> Iterable[str]:
+        """Yields the first of `replies` in pieces, which may end anywhere."""
 
 
 @runtime_checkable

@@ -17,7 +17,7 @@ import jax
 import numpy as np
 import safetensors
 
-from imagechat_jax.core import storage
+from imagechat_jax.core import manifest, storage
 from imagechat_jax.core.sections import MINILM, SIGLIP
 from imagechat_jax.errors import UserError
 
@@ -80,10 +80,13 @@ def _commit(name: str, wanted: str) -> str:
     if re.fullmatch("[0-9a-f]{40}", wanted):
         return wanted
     for look in (_cached, _fetch):
-        for filename in (CONFIG, WEIGHTS):
+        for filename in (CONFIG, WEIGHTS, manifest.MANIFEST):
             if isinstance(path := look(name, wanted, filename), Path):
                 return path.parent.name  # The cache is laid out as snapshots/COMMIT/FILE.
-    raise UserError(f"The hub has no model {name} with a {CONFIG} or {WEIGHTS}. Check the name.")
+    raise UserError(
+        f"The hub has no model {name} with a {CONFIG}, {WEIGHTS} or {manifest.MANIFEST}. "
+        "Check the name."
+    )
 
 
 def _cached(name: str, wanted: str, filename: str) -> Any:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from imagechat_jax.core import manifest, storage
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
 from imagechat_jax.studies.layouts import REFERENCE
 from imagechat_jax.studies.plan import StudyPlan
 from imagechat_jax.studies.predictions import Lacking, StoredNarratives, StoredReplies
 from imagechat_jax.studies.sources import StudyData
+from imagechat_jax.training import locations
 
 _IGC_STYLES = ("Neutral", "Charming", "Extravagant", "Calm", "Sweet", "Spirited", "Enthusiastic")
 
@@ -82,7 +83,7 @@ def named(given: str) -> tuple[str, Path]:
     if not equals or Path(given).exists():
         name, path = "", given
     if storage.is_url(path):
-        return name.strip() or Path(path).name, manifest.model_path(path)
+        return name.strip() or Path(path).name, locations.model_path(path)
     place = storage.user_path(path)
     return name.strip() or (place.stem if place.is_file() else place.absolute().name), place
 

@@ -50,6 +50,7 @@ class Turns:
     corpus: Corpus
     photos: Photos | None
     paths: Sequence[Path | None] = ()  # The photos' files, for another model to look at.
+    source: str = ""  # The data folder, whose train split shows what each style sounds like.
 
     def take(self, rows: np.ndarray) -> "Turns":
         return dataclasses.replace(self, corpus=self.corpus.take(rows))
@@ -64,6 +65,25 @@ class Turns:
         if self.photos is None:
             return np.zeros(len(self.corpus), bool)
         return np.append(self.photos.present, False)[self.corpus.photo]
+
+    def inputs(self, row: int) -> tuple[Path | None, str, list[str]]:
+        """Returns a turn's photo, style and history, as `Chatbot.reply` takes them."""
+        corpus = self.corpus
+        photo, style = corpus.photo[row], corpus.style[row]
+        return (
+            self.paths[photo] if photo >= 0 else None,
+            corpus.styles[style] if style >= 0 else "",
+            [corpus.texts[n] for n in corpus.history[row] if n >= 0],
+        )
+
+    def requested(self, options: EvalOptions) -> "Turns":
+        """Returns the turns to score, shuffled and sampled as asked."""
+        corpus = self.corpus
+        if options.shuffle:
+            if options.shuffle not in ("photo", "style", "history"):
+                raise UserError(f"Cannot shuffle {options.shuffle!r}: use photo, style or history.")
+            corpus = corpus.shuffled(options.shuffle)
+        return dataclasses.replace(self, corpus=corpus.take(options.sample(len(corpus))))
 
     def without_photos(self) -> "Turns":
         assert self.photos is not None
@@ -225,7 +245,8 @@ class DialogueTask(Task):
         turns = self.with_photo_features(corpus, folder.find_photos(corpus.photos, split))
         if self.backbone is None and self.config.inputs.photo and any(turns.paths):
             _log.warning("This model was trained without photos, so it ignores those in %s.", split)
-        return _apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}")
+        turns = dataclasses.replace(turns, source=data.source)
+        return apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}")
 
     def with_photo_features(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
         """Returns the turns with this model's view of their photos."""
@@ -258,13 +279,7 @@ class DialogueTask(Task):
 
     def requested(self, examples: Examples, options: EvalOptions) -> Turns:
         """Returns the turns to score, shuffled and sampled as asked."""
-        turns: Turns = examples.info
-        corpus = turns.corpus
-        if options.shuffle:
-            if options.shuffle not in ("photo", "style", "history"):
-                raise UserError(f"Cannot shuffle {options.shuffle!r}: use photo, style or history.")
-            corpus = corpus.shuffled(options.shuffle)
-        return dataclasses.replace(turns, corpus=corpus.take(options.sample(len(corpus))))
+        return examples.info.requested(options)
 
     def tokens(self, texts: Sequence[str], key: str = "") -> np.ndarray:
         """Returns the texts' ids [U, T], from the cache if they have a key."""
@@ -348,7 +363,7 @@ def missing_photos(turns: Turns) -> int:
     return int((~turns.found).sum())
 
 
-def _apply_policy(turns: Turns, policy: str, what: str) -> Turns:
+def apply_policy(turns: Turns, policy: str, what: str) -> Turns:
     """A model that ignores photos skips the same turns as one that does not, for comparison."""
     if turns.photos is None and policy == "mask":
         return turns

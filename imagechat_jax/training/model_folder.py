@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ from safetensors import numpy as safetensors
 from imagechat_jax import registry
 from imagechat_jax.core import configs, manifest, sharding, storage
 from imagechat_jax.errors import UserError
+from imagechat_jax.pretrained import encoders
+from imagechat_jax.training import locations
 from imagechat_jax.training.task import Task, TrainedPart
-
-_PHOTOS = "trained_photos"
 
 
 class ModelFolder:
@@ -32,11 +32,12 @@ class ModelFolder:
       config: The config that it was trained with, and any fields added since.
       part_names: Its parts, in the order of training.
       task_class: The first part's task, which says how the whole model is served and scored.
+      inference: The options that `load_model` was given.
     """
 
-    def __init__(self, model: storage.PathLike) -> None:
+    def __init__(self, model: storage.PathLike, **inference: Any) -> None:
         self.name = str(model)
-        self.path = Path(sharding.on_lead(lambda: str(manifest.model_path(model))))
+        self.path = Path(sharding.on_lead(lambda: str(locations.model_path(model))))
         self.manifest = sharding.on_lead(lambda: manifest.read_manifest(self.path))
         self.config = manifest.config_of(self.manifest)
         self.part_names = tuple(configs.parts(self.config))
@@ -47,7 +48,10 @@ class ModelFolder:
             )
         first = configs.parts(self.config)[self.part_names[0]].task
         self.task_class: type[Task] = registry.lookup("task", first)
+        for entry in self.manifest["parts"].values():
+            encoders.require_plug_ins(entry["assets"])
         self.kind = self.task_class.kind or first
+        self.inference = self._taken(inference, self.task_class.inference_options)
         self._load = functools.cache(self._load_part)
         self._served = functools.cache(lambda: self.task_class.serve(self))
 
@@ -65,15 +69,27 @@ class ModelFolder:
 
     def serve(self, **options: Any) -> Any:
         """Returns the object that has the model's abilities. Empty options are left out."""
+        given = self._taken(options, inspect.signature(self.task_class.serve).parameters)
+        return self.task_class.serve(self, **given) if given else self._served()
+
+    def _taken(self, options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
         given = {name: value for name, value in options.items() if value}
-        known = inspect.signature(self.task_class.serve).parameters
         if refused := [name for name in given if name not in known]:
             raise UserError(
                 f"{self.name} is a {self.kind} model, which takes no {refused[0]}. Leave it out."
             )
-        return self.task_class.serve(self, **given) if given else self._served()
+        return given
 
     def _load_part(self, name: str) -> TrainedPart:
+        part = self.stored_part(name)
+        stored = part.variables
+        if not jax.tree.leaves(stored):  # From `Task.from_pretrained`.
+            stored = part.task.initial_variables(jax.random.key(0))
+        variables = {**stored, "frozen": part.task.frozen_params()}
+        return part._replace(variables=sharding.on_all_devices(variables))
+
+    def stored_part(self, name: str) -> TrainedPart:
+        """Returns a part as its file holds it: in host memory, and without frozen parameters."""
         entry, path = self.manifest["parts"][name], self.path / manifest.weights_file(name)
 
         def read() -> bytes:
@@ -83,27 +99,29 @@ class ModelFolder:
             return content
 
         arrays = safetensors.load(sharding.on_lead(read))
-        photos = arrays.pop(_PHOTOS)
+        photos = arrays.pop(locations.TRAINED_PHOTOS)
         widened = {
             k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in arrays.items()
         }
         config = configs.parts(self.config)[name]
         task = registry.lookup("task", config.task)(config, entry["assets"])
-        variables = {
-            **traverse_util.unflatten_dict(widened, sep="/"),
-            "frozen": task.frozen_params(),
-        }
-        return TrainedPart(task, sharding.on_all_devices(variables), entry["sha256"], photos)
+        variables = {"params": {}, **traverse_util.unflatten_dict(widened, sep="/")}
+        return TrainedPart(task, variables, entry["sha256"], photos)
 
 
-def load_model(model: storage.PathLike | ModelFolder) -> ModelFolder:
-    """Opens a model folder, a gs:// address or `starter:NAME`.
+def load_model(model: storage.PathLike | ModelFolder, **inference: Any) -> ModelFolder:
+    """Opens a model folder, a gs:// address, `starter:NAME` or `hf://owner/name[@revision]`.
+
+    A SmolVLM as transformers saves it is a model too. A vision-language model takes `precision`
+    ("int8", "bfloat16" or "float32") and `tiled`.
 
     Example:
       part = imagechat_jax.load_model("my_model").only_part()
       part.module.apply({**part.variables, "params": part.params}, part.task.blank_batch(2))
     """
-    return model if isinstance(model, ModelFolder) else ModelFolder(model)
+    if isinstance(model, ModelFolder):
+        return ModelFolder(model.name, **model.inference | inference) if inference else model
+    return ModelFolder(model, **inference)
 
 
 def save_part(
@@ -123,7 +141,7 @@ def save_part(
     if half_precision:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
     path = folder / manifest.weights_file(name)
-    arrays[_PHOTOS] = trained.photo_digests
+    arrays[locations.TRAINED_PHOTOS] = trained.photo_digests
     with storage.atomic(path) as scratch:
         scratch.write_bytes(safetensors.save(arrays))
     parts = manifest.read_manifest(folder)["parts"] if (folder / manifest.MANIFEST).exists() else {}

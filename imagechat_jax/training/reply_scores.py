@@ -1,22 +1,28 @@
 """Scoring and ranking generated replies."""
 
+import functools
 import itertools
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from imagechat_jax.core import outputs, sharding
-from imagechat_jax.data import candidates
+from imagechat_jax.core import outputs, progress, sharding
+from imagechat_jax.data import candidates, photos
+from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.corpus import Corpus
+from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.errors import UserError
-from imagechat_jax.metrics import ranking
+from imagechat_jax.metrics import intervals, ranking
 from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.metrics.ranking import rank_of_true_reply, score_choices
+from imagechat_jax.metrics.styles import StyleClassifier
+from imagechat_jax.text.styles import Styles
 from imagechat_jax.training.dialogue_task import Turns
+from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.task import EvalOptions, Scores, TrainedPart, Variables
 
 _log = logging.getLogger(__name__)
@@ -61,12 +67,67 @@ class Relevance:
         return rank_of_true_reply(score_choices(vectors, self._contexts, self._choices))
 
 
+class Judges:
+    """Scores replies to the requested turns of a split. Make it before minutes of generating."""
+
+    def __init__(self, split: Turns, options: EvalOptions) -> None:
+        judge, ranker = options.judge, options.ranker
+        if ranker and not _is_dual_encoder(ranker):
+            _scorer(ranker)
+        parts = ranker.manifest["parts"].values() if ranker else ()
+        if judge and any(part["sha256"] == judge.checksum for part in parts):
+            raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
+        self.turns = split.requested(options)
+        self.relevance = Relevance(judge, split, options) if judge else None
+
+    def baselines(self, constant: str) -> Scores:
+        """Returns the scores of one reply to everything, and what people's replies earn."""
+        corpus, rows = self.turns.corpus, np.arange(len(self.turns.corpus))
+        true = ReplyScores(self, corpus.replies()).judged(rows)
+        dull = ReplyScores(self, [constant] * len(corpus))(rows)
+        return {"constant reply": dull, **({"true replies": true} if true else {})}
+
+    @functools.cached_property
+    def train(self) -> Corpus | None:
+        folder = DialogueFolder(self.turns.source)
+        return corpora.load(folder, "train", 1) if "train" in folder.splits else None
+
+    def styles(self, replies: Sequence[str]) -> np.ndarray:
+        """Returns each reply's percentile for its turn's style, or NaN for an unknown style."""
+        classifier, wanted = self._classifier
+        return np.array(
+            [
+                classifier.percentile(text, style) if classifier and style >= 0 else np.nan
+                for text, style in zip(replies, wanted[self.turns.corpus.style], strict=True)
+            ]
+        )
+
+    @functools.cached_property
+    def _classifier(self) -> tuple[StyleClassifier | None, np.ndarray]:
+        """Also returns its number for each of the split's styles, and then -1 for none."""
+        train = self.train
+        known = Styles(()).extended(train.styles if train else ())
+
+        def numbers(corpus: Corpus) -> np.ndarray:
+            found = map(known.find, corpus.styles)
+            return np.array([*(-1 if n is None else n for n in found), -1])
+
+        if not train or len(known.names) < 2:
+            return None, numbers(self.turns.corpus)
+        styled = train.take(train.style >= 0)
+        labels = numbers(train)[styled.style].tolist()
+        return StyleClassifier(styled.replies(), labels, len(known.names)), numbers(
+            self.turns.corpus
+        )
+
+
 class ReplyScores:
     """Gives one system's scores on any subset of the turns."""
 
-    def __init__(self, turns: Turns, guesses: Sequence[str], relevance: Relevance | None) -> None:
-        self._corpus, self._guesses = turns.corpus, guesses
-        self._ranks = relevance.ranks(guesses) if relevance else None
+    def __init__(self, judges: Judges, guesses: Sequence[str]) -> None:
+        self._corpus, self._guesses = judges.turns.corpus, guesses
+        self._ranks = judges.relevance.ranks(guesses) if judges.relevance else None
+        self._styles = judges.styles(guesses)
 
     def __call__(self, rows: np.ndarray) -> Scores:
         corpus = self._corpus
@@ -75,27 +136,55 @@ class ReplyScores:
             for row in rows
         ]
         overlap = reply_metrics.summary([self._guesses[row] for row in rows], references)
-        return {**overlap, **self.relevance(rows)}
+        return {**overlap, **self.judged(rows)}
 
-    def relevance(self, rows: np.ndarray) -> Scores:
-        if self._ranks is None:
-            return {}
-        recall = ranking.recall_summary(self._ranks[rows], self._corpus.group[rows])
-        return {"relevance": recall["r@1"], "relevance_interval": recall["r@1_interval"]}
+    def judged(self, rows: np.ndarray) -> Scores:
+        """Returns the scores that need no reference."""
+        scores, group = {}, self._corpus.group
+        if self._ranks is not None:
+            recall = ranking.recall_summary(self._ranks[rows], group[rows])
+            scores |= {"relevance": recall["r@1"], "relevance_interval": recall["r@1_interval"]}
+        if len(styled := rows[~np.isnan(self._styles[rows])]):
+            mean, interval = intervals.mean_interval(self._styles[styled], group[styled])
+            scores |= {"style": mean, "style_interval": interval}
+        return scores
 
 
-def rank(ranker: TrainedPart, turns: Turns, options: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Returns each turn's replies in the order that a retrieval model prefers."""
+def rank(ranker: ModelFolder, turns: Turns, options: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Returns each turn's replies in the order that the ranker prefers."""
+    if _is_dual_encoder(ranker):
+        scores = _scores_at_once(ranker.only_part(), turns, options)
+    else:
+        score, scores = _scorer(ranker), []
+        for row, texts in enumerate(progress.bar("Ranking", options, unit=" turns")):
+            path, style, history = turns.inputs(row)
+            scores.append(score(photos.open_photo(path) if path else None, style, history, texts))
+    return [
+        [texts[n] for n in np.argsort(-found, kind="stable")]
+        for texts, found in zip(options, scores, strict=True)
+    ]
+
+
+def _is_dual_encoder(model: ModelFolder) -> bool:
+    return issubclass(model.task_class, DualEncoder)
+
+
+def _scorer(ranker: ModelFolder) -> Callable[..., np.ndarray]:
+    if not hasattr(served := ranker.serve(), "score_candidates"):
+        raise UserError(f"{ranker.name} cannot rank replies. Give a retrieval model, or a SmolVLM.")
+    return served.score_candidates
+
+
+def _scores_at_once(
+    ranker: TrainedPart, turns: Turns, options: Sequence[Sequence[str]]
+) -> list[np.ndarray]:
     task = as_dual_encoder(ranker, "The ranker")
     contexts = task.context_vectors(
         ranker.variables, task.with_photo_features(turns.corpus, turns.paths)
     )
     vectors = task.reply_vectors(ranker.variables, [*itertools.chain(*options), ""])
     groups = np.split(vectors, np.cumsum([len(texts) for texts in options]))
-    return [
-        [texts[n] for n in np.argsort(-(group @ context), kind="stable")]
-        for texts, group, context in zip(options, groups, contexts, strict=False)
-    ]
+    return [group @ context for group, context in zip(groups, contexts, strict=False)]
 
 
 def write_predictions(path: str, turns: Turns, guesses: Sequence[str]) -> None:

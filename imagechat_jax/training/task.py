@@ -82,7 +82,7 @@ class EvalOptions:
     shuffle: str = ""  # An input to deal anew among the examples, to see if the model uses it.
     limit: int = 0  # Score a seeded sample of this many examples.
     judge: TrainedPart | None = None
-    ranker: TrainedPart | None = None
+    ranker: "ModelFolder | None" = None
     decoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     predictions: str = ""  # A file to write the outputs to.
     parts: Sequence[str] = ()  # Which of a model's parts to score. Empty is all.
@@ -107,6 +107,7 @@ class Task(abc.ABC):
       higher_is_better: Whether `goal` should rise.
       kind: What the page calls such a model. The default is the task's name.
       eval_options: The fields of `EvalOptions` that the task obeys. `evaluate` refuses others.
+      inference_options: Those that `load_model` takes, and keeps as `model.inference`.
       added_fields: Config fields that stored runs may lack, by dotted name. Each has the value
         that keeps those runs' behaviour, or a `NewDefault`. A subclass lists only its own.
       added_metadata: The same for `metadata`.
@@ -116,6 +117,7 @@ class Task(abc.ABC):
     higher_is_better: ClassVar[bool] = True
     kind: ClassVar[str] = ""
     eval_options: ClassVar[tuple[str, ...]] = ("limit",)
+    inference_options: ClassVar[tuple[str, ...]] = ()
     added_fields: ClassVar[Mapping[str, Any]] = {"train.accumulate": 1}
     added_metadata: ClassVar[Mapping[str, Any]] = {}
 
@@ -185,6 +187,15 @@ class Task(abc.ABC):
         return {name: value for fields in declared for name, value in fields.items()}
 
     # Using a trained model.
+
+    @classmethod
+    def from_pretrained(cls, source: str) -> Self | None:
+        """Returns a task that uses someone else's model as it is, or None if it cannot.
+
+        `source` is a folder or an hf:// name without a model.json. The task's config and metadata
+        make a model folder whose `params` are empty. A subclass does not inherit the offer.
+        """
+        return None
 
     @classmethod
     def serve(cls, model: "ModelFolder", *args: Any, **kwargs: Any) -> Any:

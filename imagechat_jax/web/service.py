@@ -30,7 +30,7 @@ class Service:
     Chat models go by their kind: `retrieval`, `generative`, then `retrieval-2` and so on.
     """
 
-    def __init__(self, models: Sequence[PathLike] = ()) -> None:
+    def __init__(self, models: Sequence[PathLike | ModelFolder] = ()) -> None:
         self.chatbots: dict[str, Chatbot] = {}
         self._narrator: Narrator | None = None
         self._slots = threading.Semaphore(_AT_ONCE)

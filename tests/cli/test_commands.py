@@ -104,11 +104,13 @@ def test_chat_goes_on_at_a_terminal_and_survives_a_refused_turn(retriever, photo
     typed, prompts = iter(["My uncle likes it.", "a" * 10_001, "Why?", ""]), []
     monkeypatch.setattr(common, "ask", lambda prompt: prompts.append(prompt) or next(typed))
     ours, theirs = os.openpty()
-    with open(ours), open(theirs, "w") as terminal, monkeypatch.context() as patch:
+    with open(ours) as screen, open(theirs, "w") as terminal, monkeypatch.context() as patch:
         patch.setattr(sys, "stdin", terminal)
         patch.setattr(sys, "stdout", terminal)
         assert main.run(["chat", str(photo), f"--model={retriever}", "--style=Witty"]) == 0
-    assert len(prompts) == 4 and len({p for p in prompts if p.startswith("Witty: ")}) == 3
+        print("The end", flush=True)
+        shown = list(iter(screen.readline, "The end\n"))
+    assert len(prompts) == 4 and len({line for line in shown if line.startswith("Witty: ")}) == 3
 
 
 def test_importing_the_package_and_loading_a_config_import_no_jax():

@@ -58,6 +58,8 @@ READING = {
         "style",
         "styles",
         "topology",
+        "precision",
+        "convert --to",
         "subjects",
         "study --predictions",
         "decoding.method",

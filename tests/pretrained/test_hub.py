@@ -4,15 +4,17 @@ import hashlib
 import http.server
 import json
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save
 
-from imagechat_jax.core import storage
+from imagechat_jax import load_model
+from imagechat_jax.core import manifest, storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.pretrained import hub
+from imagechat_jax.pretrained import hub, smolvlm_tiny
 
 OLD, NEW = "a" * 40, "b" * 40
 ONE, TWO = save({"x.one": np.ones(2, np.float16)}), save({"x.two": np.arange(3.0)})
@@ -123,3 +125,17 @@ def test_a_bad_list_of_shards_is_refused(tmp_path, index):
     storage.write_json(tmp_path / hub.SHARDS, index)
     with pytest.raises(UserError, match="does not list shards"):
         hub.read_weights(str(tmp_path))
+
+
+def test_a_hub_name_is_one_of_our_models_or_a_plain_smolvlm(go_offline, monkeypatch):
+    folders = {"own/ours": manifest.STARTERS / "narrative", "own/plain": smolvlm_tiny.folder()}
+    for name, folder in folders.items():
+        files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        monkeypatch.setitem(MODELS, name, {NEW: files})
+    with pytest.raises(UserError, match=r"own/net has no model\.json, and no task can use it"):
+        load_model("hf://own/net")
+    for _ in range(2):
+        ours, plain = load_model("hf://own/ours"), load_model("hf://own/plain@main")
+        assert ours.stored_part("answers").variables["params"]
+        assert plain.stored_part("vlm").task.source == f"hf://own/plain@{NEW}"
+        go_offline()

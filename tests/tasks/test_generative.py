@@ -32,8 +32,9 @@ def turns(part):
 
 
 def evaluate(part, source="", **request):
-    data = evaluation.data_config(part, {"source": str(source)})
-    return evaluation.evaluate(part, "test", data, EvalOptions(**request))
+    data = copy.deepcopy(part.task.config.data)
+    data.source = str(source) or data.source
+    return evaluation.score(part, "test", data, EvalOptions(**request))
 
 
 def read_lines(path):
@@ -46,6 +47,7 @@ def test_the_smoke_model_beats_a_constant_reply_and_uses_its_photo(part, judge):
     assert scores["examples"] == 120 and list(scores["turns"]) == ["1", "2", "3"]
     assert scores["f1"] > constant["f1"]
     assert min(scores["relevance"], true["relevance"]) > 10 > constant["relevance"]
+    assert min(scores["style"], true["style"]) > 65 > constant["style"]
     assert 1 < scores["ppl"] < evaluate(part, shuffle="photo")["ppl"]
 
 
@@ -130,8 +132,9 @@ def test_markers_are_never_written(part, turns):
         assert len(part.task.vocabulary.tokenizer(replies[0])) >= search.options.min_length > 0
 
 
-def test_a_ranker_picks_the_sample_that_it_scores_highest(part, judge, turns, tmp_path):
-    evaluate(part, ranker=judge, limit=16, predictions=str(tmp_path / "replies.jsonl"))
+def test_a_ranker_picks_the_sample_that_it_scores_highest(part, judge, retriever, turns, tmp_path):
+    ranker = ModelFolder(retriever)
+    evaluate(part, ranker=ranker, limit=16, predictions=str(tmp_path / "replies.jsonl"))
     picked = [row["reply"] for row in read_lines(tmp_path / "replies.jsonl")]
     chosen = turns.take(EvalOptions(limit=16).sample(120))
     samples = part.task.generate(part.variables, chosen, part.task.search(ranked=True))

@@ -279,14 +279,9 @@ class Generative(DialogueTask):
         )
 
     def evaluate(self, variables: Variables, examples: Examples, options: EvalOptions) -> Scores:
-        judge, ranker = options.judge, options.ranker
-        if judge and ranker and judge.checksum == ranker.checksum:
-            raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
-        turns = self.requested(examples, options)
-        search = self.search(options.decoding, ranked=bool(ranker))
-        if ranker:
-            reply_scores.as_dual_encoder(ranker, "The ranker")  # Before minutes of generating.
-        relevance = judge and reply_scores.Relevance(judge, examples.info, options)
+        search = self.search(options.decoding, ranked=bool(ranker := options.ranker))
+        judges = reply_scores.Judges(examples.info, options)
+        turns = judges.turns
         found = self.generate(variables, turns, search)
         found = reply_scores.rank(ranker, turns, found) if ranker else found
         guesses = [texts[0] if texts else "" for texts in found]
@@ -294,7 +289,7 @@ class Generative(DialogueTask):
             reply_scores.write_predictions(options.predictions, turns, guesses)
 
         total, tokens = predict(self._reply_losses, variables, self.examples_for(turns), 64)
-        ours = reply_scores.ReplyScores(turns, guesses, relevance or None)
+        ours = reply_scores.ReplyScores(judges, guesses)
 
         def scores(rows: np.ndarray) -> Scores:
             return {
@@ -303,19 +298,18 @@ class Generative(DialogueTask):
                 **ours(rows),
             }
 
-        everything, constant = np.arange(len(guesses)), self.metadata["constant_reply"]
-        dull = reply_scores.ReplyScores(turns, [constant] * len(guesses), relevance or None)
-        baselines = {"constant reply": dull(everything)}
-        if relevance:
-            true = reply_scores.ReplyScores(turns, turns.corpus.replies(), relevance)
-            baselines["true replies"] = true.relevance(everything)
+        constant = self.metadata["constant_reply"]
         return {
-            **scores(everything),
+            **scores(np.arange(len(guesses))),
             "turns": turns.by_turn(scores),
-            "baselines": baselines,
+            "baselines": judges.baselines(constant),
             "constant_reply": constant,
             "missing_images": missing_photos(turns),
-            **({} if judge else {"note": "For relevance, give a retrieval model as --judge."}),
+            **(
+                {}
+                if options.judge
+                else {"note": "For relevance, give a retrieval model as --judge."}
+            ),
         }
 
 

@@ -143,10 +143,17 @@ class Engine:
         return reply
 
     def score(
-        self, prompt: Encoded, candidates: Sequence[str], *, cache: KVCache | None = None
+        self,
+        prompt: Encoded,
+        candidates: Sequence[str | list[int]],
+        *,
+        cache: KVCache | None = None,
     ) -> list[np.ndarray]:
-        """Returns the log-probability of each token of each candidate reply, its end included."""
-        targets = [self.tokenizer.reply_ids(text) for text in candidates]
+        """Returns the log-probability of each token of each candidate reply, its end included.
+
+        A candidate is a text, or its ids with the end among them.
+        """
+        targets = [self.tokenizer.reply_ids(c) if isinstance(c, str) else c for c in candidates]
         longest = max(map(len, targets), default=0)
         self._check_length(len(prompt.ids) + longest)
         cache = cache or KVCache()

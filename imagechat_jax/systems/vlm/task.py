@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,6 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from imagechat_jax import decoding
 from imagechat_jax.core import checks, storage
 from imagechat_jax.data import chats
 from imagechat_jax.data.examples import Column, Examples, Lookup, Pixels
@@ -20,10 +20,27 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.pretrained import encoders, hub, llama, smolvlm, smolvlm_files, smolvlm_tiny
 from imagechat_jax.pretrained.smolvlm_inputs import ChatTokenizer
-from imagechat_jax.systems.vlm import export, model, photo_tokens, presets, rows, sources
+from imagechat_jax.systems.vlm import (
+    evaluation,
+    export,
+    model,
+    photo_tokens,
+    presets,
+    rows,
+    serving,
+    sources,
+)
+from imagechat_jax.systems.vlm.speaker import Decoding
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.prediction import predict
-from imagechat_jax.training.task import LossOutput, Scores, Task, TrainedPart, Variables
+from imagechat_jax.training.task import (
+    EvalOptions,
+    LossOutput,
+    Scores,
+    Task,
+    TrainedPart,
+    Variables,
+)
 
 # The parts of the base that each way of tuning replaces.
 _TRAINED = {"lora": (), "decoder": ("decoder",), "full": ("decoder", "tower")}
@@ -47,6 +64,8 @@ class Vlm(Task):
     """
 
     goal, higher_is_better = "ppl", False
+    eval_options = ("limit", "shuffle", "judge", "ranker", "decoding", "predictions", "parts")
+    inference_options = ("precision", "tiled")
     _is_shapes_only = False
 
     @classmethod
@@ -60,7 +79,7 @@ class Vlm(Task):
             raise UserError(f"config.train.row_length is {config.train.row_length}. Raise it.")
         checks.check_fields(config, like=ConfigDict({"decoding": presets.small().decoding}))
         llama.Lora(**config.model.lora)
-        hub.sizes(decoding.Options, config.decoding.to_dict())
+        Decoding.of(config.decoding, {}, sampled=False)
         sources.mixture(config.data)
 
     @classmethod
@@ -104,11 +123,35 @@ class Vlm(Task):
     def export(
         cls, folder: ModelFolder, output: storage.PathLike, to: str, overwrite: bool
     ) -> dict[str, Any]:
-        task, variables, *_ = folder.only_part()
+        task, variables, *_ = folder.stored_part(folder.part_names[0])
         assert isinstance(task, Vlm)
+        if not (tuned := variables["params"]):
+            raise UserError(f"{folder.name} is untuned, and transformers reads it as it is.")
         task.check_base()
-        tuned = jax.device_get(variables["params"])
         return export.export(task.source, tuned, task.lora, output, to, [folder.path], overwrite)
+
+    # Using a model.
+
+    @classmethod
+    def from_pretrained(cls, source: str) -> Self | None:
+        found = hub.read_json(source, hub.CONFIG, optional=True)
+        if not isinstance(found, dict) or found.get("model_type") not in ("idefics3", "smolvlm"):
+            return None
+        config = presets.small()
+        config.model.base = source
+        return cls.prepare(config)
+
+    @classmethod
+    def serve(
+        cls, model: ModelFolder, decoding: Mapping[str, Any] | None = None, ranker: Any = None
+    ) -> serving.Served:
+        return serving.serve(model, decoding, ranker)
+
+    @classmethod
+    def evaluate_model(
+        cls, model: ModelFolder, split: str, data: ConfigDict, options: EvalOptions
+    ) -> Scores:
+        return evaluation.evaluate(model, split, data, options)
 
     # The base.
 

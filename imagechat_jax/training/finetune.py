@@ -3,10 +3,11 @@
 from ml_collections import ConfigDict
 
 from imagechat_jax.core import configs, manifest
+from imagechat_jax.training import locations
 
 
 def get_config(model: str = "starter:retrieval") -> ConfigDict:
-    config = manifest.config_of(manifest.read_manifest(manifest.model_path(model)))
+    config = manifest.config_of(manifest.read_manifest(locations.model_path(model)))
     config.init.update(model=model, weights="all")
     config.data.update(source="", images="")
     for part in configs.parts(config).values():

@@ -1,0 +1,141 @@
+"""Scoring a vision-language model as it is served, by the kinds of data that a split holds."""
+
+import dataclasses
+import itertools
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from imagechat_jax.core import outputs, progress, sharding
+from imagechat_jax.data.chats import Chat, ChatFolder
+from imagechat_jax.errors import UserError
+from imagechat_jax.metrics import intervals, vqa
+from imagechat_jax.pretrained.smolvlm_inputs import Encoded
+from imagechat_jax.systems.vlm import dialogue_scores, sources
+from imagechat_jax.systems.vlm.subject import Subject, perplexity
+from imagechat_jax.training import evaluation
+from imagechat_jax.training.model_folder import ModelFolder
+from imagechat_jax.training.task import EvalOptions, Scores
+
+_QUESTIONS = ("vqa", "okvqa", "aokvqa")
+_FOR_REPLIES = ("judge", "ranker", "decoding")
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate(model: ModelFolder, split: str, data: ConfigDict, options: EvalOptions) -> Scores:
+    """A part is a kind of data or, for dialogues, one of `dialogue_scores.PARTS`."""
+    folder = ChatFolder(data.source, data.images)
+    parts = _parts(folder, split, options)
+    of_dialogues = [part for part in parts if part in dialogue_scores.PARTS]
+    subject, scores = Subject(model), {}
+    if of_dialogues:
+        scores["dialogue"] = dialogue_scores.evaluate(subject, split, data, options, of_dialogues)
+    for kind in (part for part in parts if part not in of_dialogues):
+        chats = folder.read(split, [kind], data.missing_photos).chats
+        chats = [chats[row] for row in options.sample(len(chats))]
+        photos = list(dict.fromkeys(photo for chat in chats for photo in chat.photos))
+        names, contents = [photo.name for photo in photos], [photo.digest for photo in photos]
+        seen = evaluation.trained_on([subject.part], names, contents)
+        if kind in _QUESTIONS:
+            found = _accuracy(subject, chats, options.predictions)
+        else:
+            found = _perplexity(subject, chats)
+        missing = sum(photo.path is None for photo in photos)
+        scores[kind] = {**found, "missing_images": missing, "trained_on_images": seen}
+    first, *others = scores.values()
+    return {"examples": first["examples"], "parts": scores} if others else first
+
+
+def _parts(folder: ChatFolder, split: str, options: EvalOptions) -> list[str]:
+    """Returns what to score, and refuses an option that it would ignore."""
+    if not (kinds := folder.kinds(split)):
+        raise UserError(
+            f"{folder.source} has no {split} split to score. Choose another with --split: "
+            f"{', '.join(folder.splits)}."
+        )
+    known = [p for kind in kinds for p in (dialogue_scores.PARTS if kind == "dialogue" else [kind])]
+    if unknown := [part for part in options.parts if part not in known]:
+        raise UserError(f"This data has no {unknown[0]!r} to score. Use {', '.join(known)}.")
+    parts = list(dict.fromkeys(options.parts)) or known
+    if "replies" not in parts and (idle := [n for n in _FOR_REPLIES if getattr(options, n)]):
+        raise UserError(f"--{idle[0]} is for the replies to dialogues, and none are scored here.")
+    if options.shuffle and not set(parts) <= set(dialogue_scores.PARTS):
+        raise UserError("--shuffle is for dialogues. Leave it out, or choose them with --parts.")
+    writing = [part for part in parts if part in ("replies", *_QUESTIONS)]
+    if options.predictions and len(writing) != 1:
+        raise UserError(
+            "--predictions holds the replies to dialogues, or the answers to one kind of "
+            f"question. Choose one with --parts, among {', '.join(known)}."
+        )
+    return parts
+
+
+def _accuracy(subject: Subject, chats: Sequence[Chat], predictions: str) -> Scores:
+    """VQA's official accuracy. As the challenge asks, every question is answered, unfiltered."""
+    see = subject.photos([chat.photos[0].path for chat in chats])
+
+    def answer(path: Path | None, questions: list[str]) -> list[tuple]:
+        found = subject.speaker.answers(see(path), questions, subject.cache)
+        return [dataclasses.astuple(one) for one in found]
+
+    answers: dict[int, tuple[str, float]] = {}
+    order = sorted(range(len(chats)), key=lambda row: chats[row].photos[0].name)
+    with progress.bar("Answering", total=len(chats), unit=" questions") as bar:
+        for photo, group in itertools.groupby(order, lambda row: chats[row].photos[0]):
+            rows = list(group)
+            questions = [chats[row].turns[0].text for row in rows]
+            found = subject.once(["answer", photo.digest, questions], answer, photo.path, questions)
+            answers |= zip(rows, found, strict=True)
+            bar.update(len(rows))
+    texts, probabilities = zip(*(answers[row] for row in range(len(chats))), strict=True)
+    pairs = list(zip(chats, texts, strict=True))
+    if predictions and sharding.is_lead():
+        results = [{"question_id": chat.id, "answer": text} for chat, text in pairs]
+        outputs.write_file(Path(predictions), "predictions", json.dumps(results).encode())
+    if not all(chat.is_answered for chat in chats):
+        return {"examples": len(chats), "note": "These questions come without answers to score."}
+    earned = {
+        "accuracy": [vqa.accuracy(text, chat.references) for chat, text in pairs],
+        "exact_match": [vqa.accuracy(text, [chat.turns[-1].text]) for chat, text in pairs],
+    }
+    scores: Scores = {"examples": len(chats)}
+    for name, values in earned.items():
+        groups = [chat.photos[0].name for chat in chats]
+        mean, interval = intervals.mean_interval(100 * np.array(values), groups)
+        scores |= {name: mean, f"{name}_interval": interval}
+    return {**scores, "mean_probability": 100 * float(np.mean(probabilities))}
+
+
+def _perplexity(subject: Subject, chats: Sequence[Chat]) -> Scores:
+    """Over the assistant's tokens, worded as in training."""
+    see, engine = subject.photos([p.path for c in chats for p in c.photos]), subject.speaker.engine
+
+    def score(chat: Chat) -> tuple[float, int]:
+        talk = sources.encode(engine.tokenizer, chat, [see(photo.path) for photo in chat.photos])
+        if len(talk.ids) > engine.config.decoder.max_position_embeddings:
+            return 0.0, 0
+        total, edges = 0.0, np.flatnonzero(np.diff(talk.is_target, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            before = (field[:start] for field in (talk.ids, talk.is_photo, talk.is_target))
+            prompt = Encoded(*before, talk.photos)  # type: ignore[call-arg,arg-type]
+            (found,) = engine.score(prompt, [talk.ids[start:stop].tolist()], cache=subject.cache)
+            total += float(found.sum())
+        return total, int(talk.is_target.sum())
+
+    def key(chat: Chat) -> list:
+        digests = [photo.digest for photo in chat.photos]
+        return ["chat", chat.kind, chat.turns, chat.first_target, digests]
+
+    answered = [chat for chat in chats if chat.is_answered]
+    bar = progress.bar("Scoring chats", answered, unit=" chats")
+    found = [pair for chat in bar if (pair := subject.once(key(chat), score, chat))[1]]
+    if too_long := len(answered) - len(found):
+        _log.warning("%s chats are longer than the model's context, and left out.", f"{too_long:,}")
+    if not found:
+        return {"examples": 0, "note": "None of these chats has a reply that can be scored."}
+    return {"examples": len(found), "ppl": perplexity(*zip(*found, strict=True))}

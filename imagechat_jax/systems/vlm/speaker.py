@@ -1,0 +1,151 @@
+"""What the model says about an encoded photo. Serving and `evaluate` both go through it."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from imagechat_jax import decoding
+from imagechat_jax.conversation.results import Answer
+from imagechat_jax.errors import UserError
+from imagechat_jax.pretrained.smolvlm_inputs import Encoded, EncodedPhoto
+from imagechat_jax.systems.vlm import prompts
+from imagechat_jax.systems.vlm.engine import Engine
+from imagechat_jax.systems.vlm.kv_cache import KVCache
+
+Turn = tuple[EncodedPhoto | None, str, Sequence[str]]  # A photo, a style and a history.
+
+_MAX_WIDTH, _MAX_LENGTH = 16, 512  # Each token of each beam takes a slot of the KV cache.
+_SAMPLES = {"method": "sample", "width": 8, "top_k": 10, "temperature": 0.7}
+_BEST_ANSWER = decoding.Options("greedy", max_length=16, block_ngram=0)
+_OTHER_ANSWERS = decoding.Options("beam", width=4, max_length=16, block_ngram=0, length_penalty=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """`config.decoding`, checked."""
+
+    options: decoding.Options
+    guidance: float
+    seed: int
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any], changes: Mapping[str, Any], sampled: bool) -> Self:
+        """`sampled` draws several samples, for a ranker or a filter to choose from."""
+        settings = {**stored, **(_SAMPLES if sampled else {}), **changes}
+        if unknown := [name for name in changes if name not in stored]:
+            raise UserError(f"This model has no decoding.{unknown[0]}. Use {', '.join(stored)}.")
+        guidance, seed = settings.pop("guidance"), settings.pop("seed")
+        options = decoding.Options(**settings)
+        if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
+            raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
+        if not (0 <= guidance < math.inf and 0 <= seed < 2**31):
+            raise UserError("Make guidance and seed 0 or more, and not huge.")
+        return cls(options, guidance, seed)
+
+
+def ranking_scores(log_likelihoods: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """Pointwise mutual information. By likelihood alone, a short, common reply always wins."""
+    return log_likelihoods - priors
+
+
+class Speaker:
+    """Replies, scores and answers. It keeps nothing of a conversation: the caller has the cache."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def replies(self, turn: Turn, how: Decoding, cache: KVCache) -> list[str]:
+        """Returns distinct replies, best first."""
+        prompt, contrast = self._prompts(turn, how)
+        (found,) = self.engine.generate(
+            [prompt],
+            how.options,
+            cache=cache,
+            contrasts=[contrast or prompt],
+            guidance=how.guidance if contrast else 0,
+            seed=how.seed,
+        )
+        return list(dict.fromkeys(reply.text for reply in found))
+
+    def stream(self, turn: Turn, how: Decoding, cache: KVCache) -> Iterator[str]:
+        """Yields the first of `replies` in pieces."""
+        prompt, contrast = self._prompts(turn, how)
+        guidance = how.guidance if contrast else 0
+        return self.engine.stream(
+            prompt, how.options, cache=cache, contrast=contrast, guidance=guidance, seed=how.seed
+        )
+
+    def log_likelihoods(self, turn: Turn, texts: Sequence[str], cache: KVCache) -> np.ndarray:
+        """Returns the log-probability of each text as the reply, its end included."""
+        room = max(map(self.length, texts), default=0)
+        found = self.engine.score(self._prompt(self._fitted(turn, room)), texts, cache=cache)
+        return np.array([tokens.sum(dtype=np.float64) for tokens in found])
+
+    def priors(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns `log_likelihoods` with no photo, style or history."""
+        return self.log_likelihoods((None, "", ()), texts, dataclasses.replace(self._blank))
+
+    def length(self, text: str) -> int:
+        """Counts a reply's tokens, its end included."""
+        return len(self.engine.tokenizer.reply_ids(text))
+
+    def answers(
+        self, photo: EncodedPhoto | None, questions: Sequence[str], cache: KVCache
+    ) -> list[Answer]:
+        """Returns each question's greedy answer."""
+        return [first for first, *_ in self._answers(photo, questions, _BEST_ANSWER, cache)]
+
+    def runners_up(self, photo: EncodedPhoto | None, question: str, cache: KVCache) -> list[Answer]:
+        """Returns a beam search's answers, for when the greedy one is not allowed."""
+        return self._answers(photo, [question], _OTHER_ANSWERS, cache)[0]
+
+    def _answers(
+        self,
+        photo: EncodedPhoto | None,
+        questions: Sequence[str],
+        options: decoding.Options,
+        cache: KVCache,
+    ) -> list[list[Answer]]:
+        asked = [self.engine.tokenizer.prompt(prompts.answer(photo, text)) for text in questions]
+        # The model writes "Yes.", and VQA's official accuracy may count that as missing "yes".
+        return [
+            [Answer(reply.text.rstrip(".").lower(), reply.probability) for reply in replies]
+            for replies in self.engine.generate(asked, options, cache=cache)
+        ]
+
+    @functools.cached_property
+    def _blank(self) -> KVCache:
+        self.log_likelihoods((None, "", ()), [], cache := KVCache())
+        return cache
+
+    def _prompts(self, turn: Turn, how: Decoding) -> tuple[Encoded, Encoded | None]:
+        """Returns the prompt and, for guidance, the same without its style."""
+        photo, style, history = turn = self._fitted(turn, how.options.max_length)
+        contrast = self._prompt((photo, "", history)) if style and how.guidance else None
+        return self._prompt(turn), contrast
+
+    def _prompt(self, turn: Turn) -> Encoded:
+        return self.engine.tokenizer.prompt(prompts.reply(*turn))
+
+    def _fitted(self, turn: Turn, room: int) -> Turn:
+        """Drops the oldest turns of a history that leaves no `room` in the model's context.
+
+        A new start means reading the history again, so it moves a quarter of the context at once.
+        """
+        photo, style, history = turn
+        context = self.engine.config.decoder.max_position_embeddings
+        sizes = [self.length(f"User: {text}\n") for text in history]
+        before = list(itertools.accumulate(sizes, initial=0))
+        quarters = [count // (context // 4) for count in before]
+        for start in range(len(history) - 1):
+            is_mark = start == 0 or quarters[start] > quarters[start - 1]
+            is_worth_trying = is_mark and before[-1] - before[start] < 2 * context
+            kept = (photo, style, history[start:]) if is_worth_trying else None
+            if kept and len(self._prompt(kept).ids) + room <= context:
+                return kept
+        return photo, style, history[-1:]
