@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imagechat_jax.core import sharding, storage
+from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
 
 _CHECKSUMS, _ARRAY = ".checksums", "array.npy"
@@ -39,6 +39,8 @@ def array(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
 
 def cached_on_all_hosts(stage: str, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
     """Like `array`, for a `make` that all hosts must run if any host does."""
+    from imagechat_jax.core import sharding  # Reading data must not import JAX.
+
     is_cached = keep_if_sound(storage.cache_dir(stage) / key)
     if not sharding.any_host(np.array([not is_cached]))[0]:
         return array(stage, key, make)

@@ -104,6 +104,10 @@ class DialogueTask(Task):
     added_metadata: ClassVar = {"always_styled": False}
 
     @classmethod
+    def splits(cls, data: ConfigDict) -> Sequence[str]:
+        return DialogueFolder(data.source).splits
+
+    @classmethod
     def for_compiling(cls, config: ConfigDict, words: int) -> Self:
         backbone = shapes_only.backbone(config.backbone.name) if config.inputs.photo else None
         encoder = "sentences" in config and shapes_only.sentence_encoder(config.sentences.name)

@@ -25,20 +25,25 @@ def evaluate(
 ) -> Scores:
     """`changes` replace fields of the model's `config.data`."""
     task = model.task_class
-    known = (*task.eval_options, *["parts"] * (len(model.part_names) > 1))
+    known = dict.fromkeys([*task.eval_options, *["parts"] * (len(model.part_names) > 1)])
     for field in dataclasses.fields(options):
         if getattr(options, field.name) and field.name not in known:
             raise UserError(
                 f"{model.name} is a {model.kind} model, which takes no --{field.name}. "
                 f"Leave it out. It takes: {', '.join(known) or 'none'}."
             )
-    data = ConfigDict(model.config.data.to_dict())
+    data = data_config(model.config, changes)
+    return {"split": split, **task.evaluate_model(model, split, data, options)}
+
+
+def data_config(config: ConfigDict, changes: Mapping[str, str]) -> ConfigDict:
+    data = ConfigDict(config.data.to_dict())
     if changes.get("source"):
         data.images = ""  # The training photos' folder says nothing about other data.
-    data.update(changes)
+    data.update({name: value for name, value in changes.items() if value})
     if not data.source:
         raise UserError("This model does not name its data. Give a data folder as --source.")
-    return {"split": split, **task.evaluate_model(model, split, data, options)}
+    return data
 
 
 def score_parts(
@@ -63,9 +68,10 @@ def score_parts(
         elif len(known) > 1:
             _log.warning("The %s split has no data for %s.", split, name)
     if not scores:
+        present = ", ".join(model.task_class.splits(data))
         raise UserError(
-            f"{data.source} has no {split} split to score. Choose another with --split, "
-            "or another --source."
+            f"{data.source} has no {split} split to score. Choose another with --split"
+            f"{present and f' (present: {present})'}, or another --source."
         )
     first = next(iter(scores.values()))
     return {"examples": first["examples"], "parts": scores} if "parts" in model.config else first

@@ -155,6 +155,11 @@ class Task(abc.ABC):
             examples = examples.select_rows(options.sample(len(examples)))
         return {"examples": len(examples), **self.validate(variables, examples)}
 
+    @classmethod
+    def splits(cls, data: ConfigDict) -> Sequence[str]:
+        """Returns the splits that the data has, if that is quick to tell, for messages."""
+        return ()
+
     # Before and after training.
 
     @classmethod

@@ -22,7 +22,7 @@ MISTAKES = {
     f"{TRAIN} --config.train.batch_size=0": "above 0",
     f"{TRAIN} --config.train.learning_rate=nan": "finite",
     f"{TRAIN} --config.seed=99999999999": "config.seed",
-    f"{TRAIN} --config.model.combiner=mix": "one of sum, attention",
+    f"{TRAIN} --config.model.combiner=mix": "Known: attention, ",
     f"{TRAIN} --config.model.encoder.heads=7": "divide the width",
     f"{TRAIN} --config.model.combiner=attention --config.model.attention.heads=7": "divide",
     f"{TRAIN} --config.data.source={{tmp}}/absent": "absent is not a folder",
@@ -32,13 +32,13 @@ MISTAKES = {
     "evaluate --model={tmp}": "no finished model",
     "evaluate --model={retriever} --split=dev": "no dev split",
     "evaluate --model={retriever} --shuffle=colour": "photo, style or history",
-    "evaluate --model={retriever} --decoding.width=3": "generative model",
+    "evaluate --model={retriever} --decoding.width=3": "takes no --decoding",
     "evaluate --model={generator} --judge={generator}": "must be a retrieval model",
     "evaluate --model={generator} --decoding.top_p=2": "top_p",
     "evaluate --model={generator} --predictions={tmp}": "is a folder",
     "evaluate --modle=x": "Did you mean: model",
     "index --model={retriever} --replies={tmp}/absent.txt": "absent.txt",
-    "index --model={generator} --replies=synthetic": "must be a retrieval model",
+    "index --model={generator} --replies=synthetic": "Give a retrieval model",
     "chat --model={retriever}": "PHOTO is missing",
     "chat {tmp}/absent.jpg --model={retriever}": "Cannot open",
     "chat {tmp}/plain.py --model={retriever}": "not an image",
@@ -79,7 +79,7 @@ def test_flags_change_the_fields_of_a_config_file(imagechat, tmp_path, monkeypat
         "    return config\n"
     )
 
-    def train(config, workdir):
+    def train(config, workdir, overwrite):
         print("Training...")
         return {"step": 0, "loss": 0.0, "best_step": 0, "valid": None, **config.to_dict()}
 

@@ -29,7 +29,8 @@ def test_random_batches_share_one_shape_that_is_mostly_tokens():
     random = np.random.RandomState(0)
     packing = Packing({"text": random.poisson(12, 5000)}, {"text": 64})
     batches = [
-        packing.gather_indices(random.permutation(5000)[:500], 500)["text_slots"] for _ in range(20)
+        packing.gather_indices(random.permutation(5000)[:500], 500)["text_indices"]
+        for _ in range(20)
     ]
     assert len({gather_indices.shape for gather_indices in batches}) == 1
     assert (np.array(batches) >= 0).mean() > 0.85

@@ -118,7 +118,7 @@ def test_another_systems_narratives_are_scored(imagechat, narrative_model, annot
 
 
 @pytest.mark.parametrize(
-    ("flag", "named"), [("--parts=faces", "Use regions"), ("--shuffle=photo", "dialogue models")]
+    ("flag", "named"), [("--parts=faces", "Use regions"), ("--shuffle=photo", "takes no --shuffle")]
 )
 def test_evaluate_refuses(imagechat, narrative_model, flag, named):
     assert named in imagechat("evaluate", f"--model={narrative_model}", flag, status=2)

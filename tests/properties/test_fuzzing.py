@@ -11,7 +11,7 @@ from absl import flags
 
 from imagechat_jax.cli import config_flags
 from imagechat_jax.conversation.profile import Choice, Profile
-from imagechat_jax.core import configs
+from imagechat_jax.core import checks, configs
 from imagechat_jax.data.annotations import formats
 from imagechat_jax.data.dialogue_formats import parse_file
 from imagechat_jax.data.problems import refuse
@@ -169,7 +169,7 @@ ODD_FLAGS += ["('a',)", "9" * 400, "~no such user/x", "x" * 300]
 )
 def test_config_flags(preset):
     config, rng = configs.load(preset), random.Random(0)
-    names = config_flags._field_names(config)
+    names = list(checks.flatten(config))
     one_of_each_type = {type(config[name]): name for name in names}.values()
     settings = [
         *(f"--config.{n}={odd}" for n in ("data.source", *one_of_each_type) for odd in ODD_FLAGS),

@@ -123,7 +123,7 @@ def test_asking_for_a_sampling_option_without_sampling_is_refused(part):
 
 
 def test_markers_are_never_written(part, turns):
-    bias = part.variables["params"]["word_bias"].copy()
+    bias = np.array(part.variables["params"]["word_bias"])
     bias[[PAD, UNKNOWN, NEWLINE]] += 30
     tempted = {**part.variables, "params": {**part.variables["params"], "word_bias": bias}}
     search = part.task.search()

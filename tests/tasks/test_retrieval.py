@@ -20,8 +20,10 @@ def part(retriever):
 
 
 def evaluate(part, request=None, **data):
-    data = evaluation.data_config(part, {name: str(value) for name, value in data.items()})
-    return evaluation.evaluate(part, "test", data, request or EvalOptions())
+    data = evaluation.data_config(
+        part.task.config, {name: str(value) for name, value in data.items()}
+    )
+    return evaluation.score(part, "test", data, request or EvalOptions())
 
 
 def test_the_smoke_model_learns_and_uses_its_photo(retriever, imagechat):
@@ -77,7 +79,9 @@ def test_missing_photos_are_masked_skipped_or_refused(part, own_data, scene_reco
     source = str(own_data(test=records))
 
     def turns(policy):
-        data = evaluation.data_config(part, {"source": source, "missing_photos": policy})
+        data = evaluation.data_config(
+            part.task.config, {"source": source, "missing_photos": policy}
+        )
         return part.task.turns("test", data)
 
     scores = evaluate(part, source=source)

@@ -119,7 +119,7 @@ def test_a_checkpoint_that_finds_no_room_stops_a_run_that_then_resumes(
 def test_a_log_that_finds_no_room_stops_a_run_that_then_resumes(train, tmp_path, monkeypatch):
     log = tmp_path / "run/metrics.jsonl"
 
-    def filling(*arguments, read=loop.batches):
+    def filling(*arguments, read=loop.sharded_batches):
         for step, batch in enumerate(read(*arguments), 1):
             if step == 3:
                 log.unlink()
@@ -127,7 +127,7 @@ def test_a_log_that_finds_no_room_stops_a_run_that_then_resumes(train, tmp_path,
             yield batch
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"No space.*repeat"):
-        patch.setattr(loop, "batches", filling)
+        patch.setattr(loop, "sharded_batches", filling)
         train()
     log.unlink()
     assert train()["resumed_from"] == 2

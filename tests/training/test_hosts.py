@@ -17,7 +17,7 @@ STEADY = {"train.optimizer": "sgd", "model.word_dropout": 0.0, "index_replies": 
 
 COUNTING = """
 import atexit, sys
-from imagechat_jax.features import photos
+from imagechat_jax.pretrained import extraction as photos
 from imagechat_jax.data.examples import Examples
 opened, rows = [], set()
 
@@ -39,13 +39,13 @@ SIGNALLED = """
 import os
 from imagechat_jax.training import loop
 
-def sharded_batches(examples, plan, start, mesh, read=loop.batches):
+def sharded_batches(examples, plan, start, mesh, read=loop.sharded_batches):
     for step, batch in enumerate(read(examples, plan, start, mesh), start + 1):
         if (me, step) == (%d, %d):
             os.kill(os.getpid(), %d)
         yield batch
 
-loop.batches = batches
+loop.sharded_batches = sharded_batches
 """
 
 

@@ -15,7 +15,7 @@ import os, sys
 from imagechat_jax.cli import main
 from imagechat_jax.training import loop
 
-def sharded_batches(examples, plan, start, mesh, read=loop.batches):
+def sharded_batches(examples, plan, start, mesh, read=loop.sharded_batches):
     for step, batch in enumerate(read(examples, plan, start, mesh), start + 1):
         if step == last:
             assert step % plan.steps_per_epoch
@@ -23,7 +23,7 @@ def sharded_batches(examples, plan, start, mesh, read=loop.batches):
         yield batch
 
 number, last = int(sys.argv.pop()), int(sys.argv.pop())
-loop.batches = batches
+loop.sharded_batches = sharded_batches
 main.main()
 """
 

@@ -62,7 +62,7 @@ def test_validation_on_training_photos_is_reported(train, own_data, scene_record
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(
     train, finished, tmp_path, monkeypatch
 ):
-    def poisoned(*arguments, read=loop.batches):
+    def poisoned(*arguments, read=loop.sharded_batches):
         for number, batch in enumerate(read(*arguments), 1):
             yield {**batch, "photo": batch["photo"] * np.nan} if number == 3 else batch
 
@@ -70,7 +70,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(
         monkeypatch.context() as patch,
         pytest.raises(UserError, match=r"step 3,.*step 2, is kept"),
     ):
-        patch.setattr(loop, "batches", poisoned)
+        patch.setattr(loop, "sharded_batches", poisoned)
         train()
     assert train()["resumed_from"] == 2
     assert weights(tmp_path / "run") == weights(finished)

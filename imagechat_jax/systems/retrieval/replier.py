@@ -7,6 +7,7 @@ import numpy as np
 from PIL.Image import Image
 
 from imagechat_jax.conversation.dialogue_replier import DialogueReplier
+from imagechat_jax.core import manifest
 from imagechat_jax.systems.retrieval.bonuses import Bonuses
 from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.systems.retrieval.task import as_retrieval
@@ -18,10 +19,12 @@ class RetrievalReplier(DialogueReplier):
         self._folder, self._part = model.path, model.only_part()
         self._task = as_retrieval(self._part, "The model")
         super().__init__(self._task)
+        if (self._folder / manifest.INDEX).exists():
+            _ = self._index  # A damaged one is refused now, and not in mid-conversation.
 
     @functools.cached_property
     def _index(self) -> tuple[Index, Bonuses | None]:
-        """Read at the first reply, since a model that only ranks needs none."""
+        """A model that only ranks needs none."""
         index = Index.load(self._folder, self._part.checksum)
         return index, index.bonuses(self._task)
 

@@ -129,6 +129,10 @@ class AnnotationTask(Task):
         return evaluate(model, split, data, options)
 
     @classmethod
+    def splits(cls, data: ConfigDict) -> Sequence[str]:
+        return list(dict.fromkeys(source.split for source in AnnotatedFolder(data.source).sources))
+
+    @classmethod
     def for_compiling(cls, config: ConfigDict, words: int) -> Self:
         blanks = (shapes_only.backbone(config.backbone.name, n) for n in config.image_sizes)
         metadata = {
