@@ -1,4 +1,4 @@
-"""Situations that ParlAI's users reported. docs/parlai.md names the test for each report."""
+"""Situations that ParlAI's users reported."""
 
 import io
 import json
