@@ -45,7 +45,8 @@ def compare(folder, photo):
         del engine
 
         row = np.concatenate([ids, reply[:-1]])[None]
-        rows = smolvlm.Rows(row, row * 0 + 1, np.arange(row.size)[None], row < 0, seen.tokens[None])
+        ends, positions = np.full_like(row, row.size), np.arange(row.size)[None]
+        rows = smolvlm.Rows(row, ends, positions, row < 0, seen.tokens[None])
         params = {"params": {"decoder": smolvlm_files.read_params(source, config, "decoder")}}
         apply = jax.jit(smolvlm.SmolVLM(config).apply, static_argnames="method")
         gap = np.abs(apply(params, rows, method="logits")[0, len(ids) - 1 :] - logits).max()
