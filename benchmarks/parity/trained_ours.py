@@ -8,9 +8,9 @@ import numpy as np
 from command import imagechat
 from PIL import Image
 
+from imagechat_jax.core.sections import changed
 from imagechat_jax.data import synthetic
 from imagechat_jax.pretrained import image_modes
-from imagechat_jax.training import evaluation
 from imagechat_jax.training.model_folder import ModelFolder
 
 SIZES = {"train": 160, "valid": 10, "test": 40}
@@ -48,7 +48,7 @@ def prepare(folder):
 def scores_and_rankings(model, data, theirs):
     part = ModelFolder(model).only_part()
     task, variables = part.task, part.variables
-    turns = task.turns("test", evaluation.data_config(part, {"source": str(data)}))
+    turns = task.turns("test", changed(task.config.data, {"source": str(data), "images": ""}))
     corpus, rows = turns.corpus, []
     vectors = dict(zip(corpus.texts, task.reply_vectors(variables, corpus.texts), strict=True))
     contexts = task.context_vectors(variables, turns)

@@ -25,7 +25,7 @@ import ours
 import report
 import timing
 
-from imagechat_jax.core import allocator
+from imagechat_jax.core import allocator, storage
 from imagechat_jax.errors import UserError
 
 HERE = Path(__file__).absolute().parent
@@ -65,7 +65,9 @@ def other_process(command, job, environment, outputs=None):
 def before_side(arguments, row, repeats):
     paths = {"data": arguments.data, "photos": arguments.photos}
     job = {"paths": paths, "vlm": arguments.vlm, "repeats": repeats, "jax": settings(arguments)}
-    return other_process([sys.executable, HERE / "before.py", arguments.before, row], job, {})
+    # The two may disagree on what a cache entry holds.
+    cache = {storage.CACHE_VARIABLE: str(storage.cache_dir("before"))}
+    return other_process([sys.executable, HERE / "before.py", arguments.before, row], job, cache)
 
 
 def side_by_side(arguments, row, work, repeats, before=None):
