@@ -34,7 +34,11 @@ def read_csv_records(
             if header_line > 1:
                 message = "This is the header, so the lines above it are not read."
                 report(Problem(path, f"line {header_line}", message, "warning"))
-            rows = _Rows(lines, separator, header_line)
+            # One column has no separator, so there the file's name tells how it is quoted.
+            is_tsv = separator == "\t" and (
+                "\t" in header or text_files.format_suffix(path) != ".csv"
+            )
+            rows = _Rows(lines, separator, header_line, is_tsv)
             while True:
                 start = rows.lines_read + 1
                 try:
@@ -72,10 +76,10 @@ class _Rows:
     Spreadsheets quote tab-separated cells as in CSV, and most other programs never do.
     """
 
-    def __init__(self, lines: Iterator[str], separator: str, lines_read: int) -> None:
+    def __init__(self, lines: Iterator[str], separator: str, lines_read: int, is_tsv: bool) -> None:
         self.lines_read = lines_read
         self.raw: list[str] = []  # The lines of the last row.
-        self._lines, self._separator = lines, separator
+        self._lines, self._separator, self._is_tsv = lines, separator, is_tsv
         self._put_back: collections.deque[str] = collections.deque()
         self._has_bare_quotes = False  # From then on a row is one line, so none is read thrice.
 
@@ -86,10 +90,10 @@ class _Rows:
         rows = csv.reader(lines, delimiter=self._separator, strict=True, skipinitialspace=True)
         try:
             cells = next(rows)
-            if self._separator != "\t" or not any("\t" in c and "\n" in c for c in cells):
+            if not self._is_tsv or not any("\t" in c and "\n" in c for c in cells):
                 return cells
         except csv.Error:
-            if self._separator != "\t" or len(self.raw[0]) > csv.field_size_limit():
+            if not self._is_tsv or len(self.raw[0]) > csv.field_size_limit():
                 raise
         self._has_bare_quotes = True
         self._put_back.extend(self.raw[1:])
