@@ -63,7 +63,7 @@ def evaluate(
       split: train, valid or test.
       images: A folder of photos, if they are not in the data folder.
       missing_photos: mask, skip or refuse. The default is the model's setting.
-      shuffle: photo, style or history: deal it anew, to see whether the model uses it.
+      shuffle: photo, style or history: permute it, to see whether the model uses it.
       limit: Score a seeded sample of this size.
       judge: A retrieval model that scores the relevance of generated replies.
       ranker: A model that scores candidates, to pick among a generator's samples.

@@ -20,13 +20,13 @@ _TEXT_FLAGS = {
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXT_FLAGS.items():
-        flags.DEFINE_string(name, None, summary, flag_values=values)
+        flags.DEFINE_string(name, None, summary, values)
     flags.DEFINE_multi_string("history", [], "An earlier turn. Repeat it, oldest first.", values)
     flags.DEFINE_bool(
         "filter_offensive",
         True,
         "Pass over offensive replies. --nofilter_offensive lets them through.",
-        flag_values=values,
+        values,
     )
     decoding_flags.define(values)
     model_flags.define(values)

@@ -40,7 +40,8 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     name, folder = common.positional(arguments, "NAME", "DIR")
     names = ("splits", "max_photos", "images", "workers", "archive_url", "photo_url", "overwrite")
     accepted = values.accept_terms or (values.max_photos != 0 and _accepts())
-    result = download(name, folder, accept_terms=accepted, **{n: values[n].value for n in names})
+    options = {option: getattr(values, option) for option in names}
+    result = download(name, folder, accept_terms=accepted, **options)
     rows = [
         [split, *(counts[column] for column in _COLUMNS)]
         for split, counts in (result["splits"] | {"all": result}).items()

@@ -15,7 +15,7 @@ _TEXT_FLAGS = {
     "source": "A data folder. The default is the one that the model trained on.",
     "images": "A folder of photos, if they are not in the data folder.",
     "missing_photos": "mask, skip or refuse. The default is the model's setting.",
-    "shuffle": "photo, style or history: deal it anew, to see whether the model uses it.",
+    "shuffle": "photo, style or history: permute it, to see whether the model uses it.",
     "judge": "A retrieval model that scores the relevance of generated replies.",
     "ranker": "A model that scores candidates, to pick among a generator's samples.",
     "predictions": "A file to write the model's outputs to. For answers, the VQA server's format.",
@@ -25,8 +25,8 @@ _TEXT_FLAGS = {
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXT_FLAGS.items():
-        flags.DEFINE_string(name, None, summary, flag_values=values)
-    flags.DEFINE_string("split", "test", "train, valid or test.", flag_values=values)
+        flags.DEFINE_string(name, None, summary, values)
+    flags.DEFINE_string("split", "test", "train, valid or test.", values)
     flags.DEFINE_integer("limit", 0, "Score a seeded sample of this size.", 0, flag_values=values)
     flags.DEFINE_list(
         "parts", [], "Score only these, as in answers,narration or replies,ranking.", values

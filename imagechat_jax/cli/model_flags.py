@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
 def define(values: flags.FlagValues) -> None:
     summary = "Of a vision-language model: int8 (the default on a CPU), bfloat16 or float32."
-    flags.DEFINE_string("precision", None, summary, flag_values=values)
+    flags.DEFINE_string("precision", None, summary, values)
     summary = "Show a vision-language model up to 17 tiles of a photo. Slow, but reads small text."
-    flags.DEFINE_bool("tiled", False, summary, flag_values=values)
+    flags.DEFINE_bool("tiled", False, summary, values)
 
 
 def load(model: str, values: flags.FlagValues) -> "ModelFolder":

@@ -69,7 +69,7 @@ def task_classes(config: ConfigDict) -> list[Any]:
 
 
 def check(config: ConfigDict) -> None:
-    """Names a bad value before any work starts: in the tasks' own fields, then the trainer's."""
+    """Raises `UserError` for a bad value in the tasks' own fields or the trainer's."""
     for task in task_classes(config):
         task.check(config)
     for part in parts(config).values():

@@ -174,12 +174,7 @@ def require_plug_ins(metadata: Mapping[str, Any]) -> None:
 
 def check_weights(encoder: Encoder, record: Record) -> None:
     """Refuses weights other than those that a model was trained on."""
-    found, expected = encoder.weights_digest, record["identity"]["weights"]
-    if found != expected:
-        raise UserError(
-            f"The model was trained on features of other weights than {encoder.name} holds now "
-            f"(SHA-256 {expected[:12]}, not {found[:12]}). Restore those weights, or train again."
-        )
+    hub.check_weights(encoder.name, record["identity"]["weights"], encoder.weights_digest)
 
 
 def record_for(section: ConfigDict, load: Callable[..., Encoder], inherited: Record | None) -> Any:

@@ -174,7 +174,7 @@ def _file_digest(path: Path) -> str:
 
 @functools.cache
 def _digest_once(path: str, *stamps: int) -> str:
-    """Hashes a file once for all processes. The note is a file's name, which no cut can shorten."""
+    """Hashes a file once for all processes. The digest is cached as an empty file's name."""
     key = storage.digest(path, stamps)
     with contextlib.suppress(OSError, UserError):  # Chat works without a writable cache.
         for note in storage.cache_dir("weight_digests").glob(f"{key}.*"):
@@ -185,9 +185,10 @@ def _digest_once(path: str, *stamps: int) -> str:
     return digest
 
 
-def check_weights(source: str, expected: str) -> None:
-    """Refuses weights other than those that a model was trained on."""
-    if (found := weights_digest(source)) != expected:
+def check_weights(source: str, expected: str, found: str | None = None) -> None:
+    """Refuses weights other than those that a model was trained on. `found` is their digest."""
+    found = weights_digest(source) if found is None else found
+    if found != expected:
         raise UserError(
             f"The model was trained on features of other weights than {source} holds now "
             f"(SHA-256 {expected[:12]}, not {found[:12]}). Restore those weights, or train again."

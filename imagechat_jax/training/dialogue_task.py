@@ -16,13 +16,12 @@ from PIL import Image
 from imagechat_jax.core import caches, storage
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data import photo_files
-from imagechat_jax.data import photo_files as policies
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.data.examples import Column, Examples, Lookup, Pixels
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn.layers import PhotoEncoder
-from imagechat_jax.pretrained import backbones, encoders, imported, sentences, shapes_only
+from imagechat_jax.pretrained import backbones, encoders, sentences, shapes_only
 from imagechat_jax.pretrained.photo_encoders import Backbone
 from imagechat_jax.pretrained.resnet import ResNet
 from imagechat_jax.text.styles import STANDARD, Styles, short_name
@@ -144,16 +143,15 @@ class DialogueTask(Task):
             any(map(photo_files.is_sound, folder.find_photos(corpus.photos, "train")))
             or (
                 config.backbone.tuning == "frozen"
-                and imported.covers_any(config.backbone.name, corpus.photos)
+                and backbones.has_imported_features(config.backbone.name, corpus.photos)
             )
         )
         has_photos = bool(has_photos or (base and base.metadata["trained_on_photos"]))
+        trained.update(base.metadata["trained_styles"] if base else ())
         metadata: dict[str, Any] = {
             "vocabulary": (base.vocabulary.extended(vocabulary) if base else vocabulary).to_json(),
             "styles": styles.names,
-            "trained_styles": sorted(
-                trained.union(base.metadata["trained_styles"] if base else ())
-            ),
+            "trained_styles": sorted(trained),
             "trained_on_photos": has_photos,
             "always_styled": bool((corpus.style >= 0).all())
             and (not base or base.metadata["always_styled"]),
@@ -224,13 +222,12 @@ class DialogueTask(Task):
             return None
         key = storage.digest(turns.corpus.key, np.flatnonzero(turns.has_photo).tolist())
         used, found = [n for n in np.unique(turns.corpus.photo) if n >= 0], turns.found
+        paths = [turns.paths[n] if found[n] else None for n in used]
         return dataclasses.replace(
             self.examples_for(turns),
             key=key,
             photo_ids=[turns.corpus.photos[n] for n in used],
-            photo_contents=photo_files.digests(
-                [turns.paths[n] if found[n] else None for n in used]
-            ),
+            photo_contents=photo_files.digests(paths),
             sees_photos=turns.photos is not None,
             info=turns,
         )
@@ -244,8 +241,8 @@ class DialogueTask(Task):
         trained = set(self.metadata["trained_styles"])
         unknown = [name for name in corpus.styles if self.styles.find(name) not in trained]
         if unknown and self.config.inputs.style:
-            told = "The model saw no example of %d of the styles in %s, such as %s."
-            _log.warning(told, len(unknown), split, ", ".join(unknown[:5]))
+            message = "The model saw no example of %d of the styles in %s, such as %s."
+            _log.warning(message, len(unknown), split, ", ".join(unknown[:5]))
         turns = self.with_photo_features(corpus, folder.find_photos(corpus.photos, split))
         if self.backbone is None and self.config.inputs.photo and any(turns.paths):
             _log.warning("This model was trained without photos, so it ignores those in %s.", split)
@@ -255,7 +252,7 @@ class DialogueTask(Task):
     def with_photo_features(self, corpus: Corpus, paths: Sequence[Path | None]) -> Turns:
         """Returns the turns with this model's view of their photos."""
         if self.backbone and not self._tunes_backbone:
-            photos = Photos(*imported.pooled(self.backbone, corpus.photos, paths))
+            photos = Photos(*backbones.photo_features(self.backbone, corpus.photos, paths))
             return Turns(corpus, photos, paths)
         present = np.array([*map(bool, photo_files.sound_digests(paths))], bool)
         paths = [path if ok else None for path, ok in zip(paths, present, strict=True)]
@@ -266,9 +263,8 @@ class DialogueTask(Task):
     def one_turn(self, photos: Photos | None, style: str, history: Sequence[str]) -> Turns:
         """Returns the next turn of a conversation, for a photo from `encode_photo`."""
         said = history[-self.config.text.history_turns :]
-        dialogue = Dialogue(
-            "photo", (style,) * (len(said) + 1), (*said, ""), (), first_target=len(said)
-        )
+        styles = (style,) * (len(said) + 1)
+        dialogue = Dialogue("photo", styles, (*said, ""), first_target=len(said))
         return Turns(corpora.from_dialogues([dialogue], self.config.text.history_turns), photos)
 
     def encode_photo(self, image: Image.Image | None) -> Photos | None:
@@ -328,7 +324,7 @@ class DialogueTask(Task):
         return {"mask": np.ones(size, bool), **{name: c[rows] for name, c in columns.items()}}
 
     def typical_batch(self, size: int, mesh: Mesh, replies: bool = True) -> dict[str, np.ndarray]:
-        """Its texts have Image-Chat's lengths, on which packing depends."""
+        """Returns a batch of texts with Image-Chat's lengths, on which packing depends."""
         random, text = np.random.RandomState(0), self.config.text
         lengths = random.gamma(4, _MEAN_TOKENS / 4, (max(size, 1000), 3)).round().astype(int)
         lengths[0] = text.max_tokens
@@ -336,20 +332,16 @@ class DialogueTask(Task):
             Dialogue("photo", STANDARD[:3], tuple("0 " * length for length in row))
             for row in lengths.clip(1)
         )
-        turns = Turns(
-            corpora.from_dialogues(dialogues, text.history_turns), self.encode_photo(None)
-        )
-        examples = self.examples_for(turns, replies)
-        return examples.host_batch(
-            np.random.RandomState(0).permutation(len(examples))[:size], size, mesh
-        )
+        corpus = corpora.from_dialogues(dialogues, text.history_turns)
+        examples = self.examples_for(Turns(corpus, self.encode_photo(None)), replies)
+        rows = np.random.RandomState(0).permutation(len(examples))[:size]
+        return examples.host_batch(rows, size, mesh)
 
     def pretrained(self) -> dict[str, Pretrained]:
         if not (self._tunes_backbone and self.backbone):
             return {}
-        return {
-            "photo_encoder/backbone": Pretrained.of(*self.backbone.network, self.config.backbone)
-        }
+        network = Pretrained.of(*self.backbone.network, self.config.backbone)
+        return {"photo_encoder/backbone": network}
 
     @property
     def _tunes_backbone(self) -> bool:
@@ -368,12 +360,12 @@ def missing_photos(turns: Turns) -> int:
 
 
 def apply_policy(turns: Turns, policy: str, what: str) -> Turns:
-    """A model that ignores photos skips the same turns as one that does not, for comparison."""
+    """Applies `missing_photos`. A model that ignores photos skips the same turns, to compare."""
     if turns.photos is None and policy == "mask":
         return turns
     corpus = turns.corpus
     is_missing = ~np.append(turns.found, True)[corpus.photo]
     needed = policy == "skip" and bool(is_missing.all())  # A masked turn still has its text.
     affected = f" in {is_missing.sum():,} turns"
-    stay = policies.kept(corpus.photos, turns.found, policy, what, needed, affected)
+    stay = photo_files.kept(corpus.photos, turns.found, policy, what, needed, affected)
     return turns if stay.all() else turns.take(np.append(stay, True)[corpus.photo])

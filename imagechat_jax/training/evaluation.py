@@ -91,6 +91,6 @@ def trained_on(parts: Sequence[TrainedPart], names: Sequence[str], contents: Seq
     known = [part.photo_digests for part in parts if part.photo_digests is not None]
     marks = np.concatenate([np.zeros(0, np.uint64), *known])
     if seen := int(photo_files.is_marked(names, contents, marks).sum()):
-        told = "The model trained on %s of these %s photos, so its scores are too good."
-        _log.warning(told, f"{seen:,}", f"{len(names):,}")
+        message = "The model trained on %s of these %s photos, so its scores are too good."
+        _log.warning(message, f"{seen:,}", f"{len(names):,}")
     return seen

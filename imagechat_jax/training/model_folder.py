@@ -142,8 +142,7 @@ def save_part(
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
     path = folder / manifest.weights_file(name)
     arrays[locations.TRAINED_PHOTOS] = trained.photo_digests
-    with storage.atomic(path) as scratch:
-        scratch.write_bytes(safetensors.save(arrays))
+    storage.write_bytes(path, safetensors.save(arrays))
     parts = manifest.read_manifest(folder)["parts"] if (folder / manifest.MANIFEST).exists() else {}
     entry = {"sha256": storage.file_digest(path), "result": result, "assets": trained.task.metadata}
     manifest.write_manifest(folder, config, {**parts, name: entry})

@@ -79,7 +79,7 @@ class Pretrained(NamedTuple):
 class EvalOptions:
     """What `evaluate` was asked for, beyond the split."""
 
-    shuffle: str = ""  # An input to deal anew among the examples, to see if the model uses it.
+    shuffle: str = ""  # An input to permute among the examples, to see if the model uses it.
     limit: int = 0  # Score a seeded sample of this many examples.
     judge: TrainedPart | None = None
     ranker: "ModelFolder | None" = None

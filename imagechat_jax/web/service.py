@@ -42,12 +42,12 @@ class Service:
             self._add(model, f"{model.kind}-{earlier + 1}" if earlier else model.kind)
 
     def _add(self, model: ModelFolder, name: str) -> None:
-        """A first answer loads and compiles, which no visitor should have to wait for."""
+        """Adds a model and warms it up, so that no visitor waits for compilation."""
         _log.info("Loading %s as %s.", model.name, name)
         served = model.serve()
         if isinstance(served, abilities.Narrates):
             self._narrator = Narrator(model)
-            _rehearse(self._narrator)
+            _warm_up(self._narrator)
         elif isinstance(served, abilities.Answers):
             self._narrator = self._narrator or Narrator(model)
         else:
@@ -85,7 +85,7 @@ class Service:
             yield
 
 
-def _rehearse(narrator: Narrator) -> None:
+def _warm_up(narrator: Narrator) -> None:
     profile = Profile()
     if narrator.can(abilities.Asks):
         asked = narrator.question(SAMPLE_PHOTO)

@@ -102,7 +102,7 @@ def save(monkeypatch):
         path.write_bytes(pickle.dumps(content))
         return path
 
-    tiny = image_modes.Layout(ResNet((1, 1, 1, 1), stem=2), "nobody/nothing")
+    tiny = image_modes.ModeNetwork(ResNet((1, 1, 1, 1), stem=2), "nobody/nothing")
     monkeypatch.setitem(image_modes.MODES, "resnet18", tiny)
     monkeypatch.setattr(torch_files, "load", load)
     return save

@@ -8,7 +8,7 @@ from PIL import Image
 from imagechat_jax import Chatbot
 from imagechat_jax.errors import UserError
 from imagechat_jax.parlai import features, torch_files
-from imagechat_jax.pretrained import backbones, image_modes, imported
+from imagechat_jax.pretrained import backbones, image_modes
 
 ROWS = np.random.RandomState(0).rand(6, 16).astype(np.float32)
 NAMES = [f"{n}abc" for n in range(6)]
@@ -118,7 +118,9 @@ def test_a_mode_normalises_each_photo_by_itself_and_fills_in_for_missing_feature
     save(own, cached / NAMES[0])
     imagechat("convert", cached, tmp_path / "own")
     backbone = backbones.load(str(tmp_path / "own"))
-    rows, present = imported.pooled(backbone, ["new", NAMES[3], "lost"], [photo, photo, None])
+    rows, present = backbones.photo_features(
+        backbone, ["new", NAMES[3], "lost"], [photo, photo, None]
+    )
     assert present.tolist() == [True, True, False]
     np.testing.assert_allclose(rows[np.arange(3)], [own, ROWS[3], 0 * own], atol=1e-4)
 

@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 from imagechat_jax.conversation.abilities import ScoresCandidates
 from imagechat_jax.conversation.dialogue_replier import DialogueReplier
-from imagechat_jax.systems.generative.task import Generative, Search
+from imagechat_jax.systems.generative.task import Generative, SearchSettings
 from imagechat_jax.training.task import Variables
 
 
@@ -35,7 +35,7 @@ class GenerativeReplier(DialogueReplier):
         return self._write(photo, style, history, self._task.search(changes, ranked=True))
 
     def _write(
-        self, photo: Image | None, style: str, history: Sequence[str], search: Search
+        self, photo: Image | None, style: str, history: Sequence[str], search: SearchSettings
     ) -> list[str]:
         turn = self.next_turn(photo, style, history)
         (found,) = self._task.generate(self._variables, turn, search)

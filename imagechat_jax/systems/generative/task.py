@@ -48,7 +48,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Search:
+class SearchSettings:
     options: decoding.Options
     guidance: float
     repeat_penalty: float
@@ -103,22 +103,16 @@ class Generative(DialogueTask):
 
     def _sentence_summary(self) -> SentenceSummary | None:
         model, inputs = self.config.model, self.config.inputs
-        if "sentences" not in self.config or not (
-            model.summary and (inputs.style or inputs.history)
-        ):
+        has_text, dtype = inputs.style or inputs.history, self.config.train.dtype
+        if not ("sentences" in self.config and model.summary and has_text):
             return None
-        mlp = Mlp(
-            model.head_width, model.encoder.width, model.head_dropout, self.config.train.dtype
-        )
+        mlp = Mlp(model.head_width, model.encoder.width, model.head_dropout, dtype)
         return SentenceSummary(self.sentences.module(), mlp)
 
     def pretrained(self) -> dict[str, Pretrained]:
-        text = (
-            self.sentences.pretrained("sentence_encoder/sentences")
-            if self._sentence_summary()
-            else {}
-        )
-        return {**super().pretrained(), **text}
+        if not self._sentence_summary():
+            return super().pretrained()
+        return super().pretrained() | self.sentences.pretrained("sentence_encoder/sentences")
 
     def initial_variables(self, key: jax.Array) -> Variables:
         variables = super().initial_variables(key)
@@ -146,24 +140,17 @@ class Generative(DialogueTask):
         corpus, inputs = turns.corpus, self.config.inputs
         texts = self.tokens(corpus.texts, corpus.key)
         has_style = (corpus.style >= 0) & inputs.style
-        parts = np.column_stack(
-            [
-                np.where(has_style, len(texts) + corpus.style, -1),
-                np.where(inputs.history, corpus.history, -1),
-            ]
-        )
-        tokens = np.concatenate([texts, self.tokens(self.style_texts(corpus))])
-        source = ConcatenatedTokens(
-            tokens, parts, self.config.text.history_tokens, pinned=1, spare=1
-        )
+        style = np.where(has_style, len(texts) + corpus.style, -1)
+        parts = np.column_stack([style, np.where(inputs.history, corpus.history, -1)])
+        styles, width = self.style_texts(corpus), self.config.text.history_tokens
+        tokens = np.concatenate([texts, self.tokens(styles)])
+        source = ConcatenatedTokens(tokens, parts, width, pinned=1, spare=1)
         if (marks := self.vocabulary.photo_marks) is not None:
             source = dataclasses.replace(source, spare=2, last=marks[turns.has_photo.astype(int)])
         columns = {"source": source, "has_style": has_style, **self.photo_columns(turns)}
         examples = Examples(columns)
         if self._sentence_summary():
-            examples = examples.with_columns(
-                self.sentences.contexts(corpus, self.style_texts(corpus))
-            )
+            examples = examples.with_columns(self.sentences.contexts(corpus, styles))
         if not replies:
             return examples
         target = TokensWithEos(texts, corpus.reply)
@@ -171,9 +158,8 @@ class Generative(DialogueTask):
             {"source": source.lengths, "target": target.lengths},
             {"source": source.width, "target": target.width},
         )
-        return examples.with_columns(
-            Examples({"target": target}, [packing] if self.config.train.pack else [])
-        )
+        packings = [packing] if self.config.train.pack else []
+        return examples.with_columns(Examples({"target": target}, packings))
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:
         (logits, target), updated = self.apply_in_training(variables, key, batch)
@@ -193,7 +179,9 @@ class Generative(DialogueTask):
         at_chance = perplexity > len(self.vocabulary) / 2
         return {"examples": len(total), "ppl": perplexity, "at_chance": at_chance}
 
-    def search(self, changes: Mapping[str, Any] | None = None, ranked: bool = False) -> Search:
+    def search(
+        self, changes: Mapping[str, Any] | None = None, ranked: bool = False
+    ) -> SearchSettings:
         """Returns the model's way of decoding, or of sampling for a ranker, with changes."""
         settings = {**self.config.decoding, **(self.config.ranking if ranked else {})}
         if unknown := set(changes or ()) - set(settings):
@@ -205,27 +193,25 @@ class Generative(DialogueTask):
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
         asked = {**self.config.decoding, **(changes or {})}  # Not the ranker's own top_k.
         if options.method != "sample" and (asked["top_k"] or asked["top_p"] < 1):
-            told = "top_k and top_p shape samples alone. Set decoding.method to sample."
+            message = "top_k and top_p shape samples alone. Set decoding.method to sample."
             if {"top_k", "top_p"} & set(changes or ()):
-                raise UserError(told)
-            _log.warning(told)  # A stored model goes on decoding as it always has.
+                raise UserError(message)
+            _log.warning(message)  # A stored model goes on decoding as it always has.
         if not 0 <= guidance < math.inf or (guidance and not self.config.model.context_dropout):
             raise UserError("Guidance must be 0, or above 0 for a model with context_dropout.")
         if not 0 <= penalty < math.inf or not 0 <= seed < 2**31:
             raise UserError("Make repeat_penalty and seed 0 or more, and not huge.")
-        return Search(options, guidance, penalty, seed)
+        return SearchSettings(options, guidance, penalty, seed)
 
-    def generate(self, variables: Variables, turns: Turns, search: Search) -> list[list[str]]:
+    def generate(
+        self, variables: Variables, turns: Turns, search: SearchSettings
+    ) -> list[list[str]]:
         """Returns each turn's distinct replies, best first."""
         examples = self._packed_for_search(self.examples_for(turns, replies=False))
         size = max(1, decoding.BEAMS_AT_ONCE // search.options.width)
         found = predict(self._decode, variables, examples, size, (search,), "Generating")
-        return [
-            list(dict.fromkeys(self.vocabulary.decode(ids) for ids in tokens[is_found]))
-            for tokens, is_found in zip(
-                found.tokens, found.scores > decoding.NO_HYPOTHESIS, strict=True
-            )
-        ]
+        rows = zip(found.tokens, found.scores > decoding.NO_HYPOTHESIS, strict=True)
+        return [list(dict.fromkeys(map(self.vocabulary.decode, ids[kept]))) for ids, kept in rows]
 
     def search_program(self, mesh: Mesh) -> tuple[Callable[..., Any], Any]:
         search = self.search()
@@ -242,7 +228,9 @@ class Generative(DialogueTask):
         packing = Packing({"source": source.lengths}, {"source": source.width}, _PER_ROW)
         return examples.with_columns(Examples({}, [packing]))
 
-    def _decode(self, variables: Variables, batch: Batch, search: Search) -> decoding.Hypotheses:
+    def _decode(
+        self, variables: Variables, batch: Batch, search: SearchSettings
+    ) -> decoding.Hypotheses:
         source, options = batch["source"], search.options
         rows = len(source)
         contexts = [self.apply(variables, batch, jnp.ones(rows, bool), method="encode")]
@@ -292,11 +280,8 @@ class Generative(DialogueTask):
         ours = reply_scores.ReplyScores(judges, guesses)
 
         def scores(rows: np.ndarray) -> Scores:
-            return {
-                "examples": len(rows),
-                "ppl": _perplexity(total[rows], tokens[rows]),
-                **ours(rows),
-            }
+            perplexity = _perplexity(total[rows], tokens[rows])
+            return {"examples": len(rows), "ppl": perplexity, **ours(rows)}
 
         constant = self.metadata["constant_reply"]
         return {

@@ -231,5 +231,5 @@ class AnnotationTask(Task):
 
 
 def _unended(text: str) -> str:
-    """The closing mark says nothing and costs a step."""
+    """Drops the final punctuation, which would cost an LSTM step."""
     return re.sub(r"[\s?./]{1,8}$", "", text)
