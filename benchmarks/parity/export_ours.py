@@ -15,7 +15,7 @@ from imagechat_jax.training.model_folder import ModelFolder, save_part
 from imagechat_jax.training.task import TrainedPart
 
 # Each base, and a spread of the terms that changes its text.
-BASES = {"tiny": ("tiny", 0.2), "256M": ("hf://HuggingFaceTB/SmolVLM-256M-Instruct", 0.02)}
+BASES = {"tiny": ("tiny", 0.2), "256M": ("hf://HuggingFaceTB/SmolVLM-256M-Instruct", 0.08)}
 FORMATS, STEPS = ("peft", "transformers"), 16
 # None is the photo.
 TALK = [

@@ -82,9 +82,8 @@ def side_by_side(arguments, row, work, repeats, before=None):
         # The others go first, so that their start-up is over before we are timed.
         took = timing.in_turns({**sides, "ours": functools.partial(timing.call, work.run)}, repeats)
     if theirs and work.outputs:
-        message = f"The two sides of {row} disagree."
-        theirs = theirs[: len(work.outputs)]
-        np.testing.assert_allclose(work.outputs, theirs, 0, work.tolerance, err_msg=message)
+        gap = np.abs(np.subtract(work.outputs, theirs[: len(work.outputs)])).max()
+        took |= {"gap": float(gap), "agrees": bool(gap <= work.tolerance)}
     return took
 
 
@@ -163,6 +162,8 @@ def main():
         tables = report.speed_tables(results)
         report.save(arguments.out, "speed", results, tables)
     print(tables)
+    if wrong := [name for name, row in results["rows"].items() if not row.get("agrees", True)]:
+        sys.exit(f"The two sides' outputs differ in {', '.join(wrong)}: see `gap` in speed.json.")
 
 
 if __name__ == "__main__":

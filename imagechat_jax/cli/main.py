@@ -30,7 +30,7 @@ COMMANDS = {
     "sweep": "train and compare many configs",
     "compile": "compile for a TPU slice without having one",
     "study": "collect people's ratings and dialogues",
-    "convert": "import ParlAI's and PyTorch's files",
+    "convert": "import ParlAI's and PyTorch's files, or export a tuned model",
 }
 
 
