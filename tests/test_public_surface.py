@@ -6,6 +6,7 @@ After a deliberate addition: python tests/test_public_surface.py > tests/public_
 import dataclasses
 import importlib
 import inspect
+import runpy
 from pathlib import Path
 
 from absl import flags
@@ -19,6 +20,7 @@ from imagechat_jax.web import api
 PRESETS = {
     **dict.fromkeys(("retrieval", "generative", "narrative"), ("paper", "small", "best", "smoke")),
     "pretrain": ("paper", "small", "small_generative", "smoke"),
+    "vlm": ("small", "best", "full", "smoke"),
 }
 RETURNED = (results.Answer, results.Narrative, results.Question, results.Sentence)
 
@@ -28,6 +30,7 @@ def _call(name, function):
     for place, argument in enumerate(inspect.signature(function).parameters.values()):
         where = "keyword" if argument.kind == argument.KEYWORD_ONLY else place
         default = "" if argument.default is argument.empty else f"={argument.default!r}"
+        default = "=..." if " at 0x" in default else default
         if argument.name != "self":
             yield f"{name}({where}: {argument.name}{default})"
 
@@ -42,15 +45,21 @@ def _members(name, kind):
             yield from _call(f"{name}.{member}", getattr(kind, member))
 
 
-def python_names():
-    for name in imagechat_jax.__all__:
-        value = getattr(imagechat_jax, name)
-        if isinstance(value, type) and issubclass(value, Exception):
+def _names(module, prefix=""):
+    for name in module.__all__:
+        name, value = prefix + name, getattr(module, name)
+        if inspect.ismodule(value):
+            yield from _names(value, f"{name}.")
+        elif isinstance(value, type) and issubclass(value, Exception):
             yield f"{name} is a {value.__base__.__name__}"
-            continue
-        yield from _call(name, value)
-        if isinstance(value, type):
-            yield from _members(name, value)
+        else:
+            has_arguments = callable(value) and not getattr(value, "_is_protocol", False)
+            yield from _call(name, value) if has_arguments else [name]
+            yield from _members(name, value) if isinstance(value, type) else ()
+
+
+def python_names():
+    yield from _names(imagechat_jax)
     for kind in RETURNED:
         yield from _members(kind.__name__, kind)
 
@@ -59,7 +68,7 @@ def commands():
     for name in main.COMMANDS:
         values = flags.FlagValues()
         importlib.import_module(f"imagechat_jax.cli.{name}").define(values, [name])
-        yield from (f"{name} --{flag}" for flag in (*values, "json", "cache_dir"))
+        yield from (f"{name} --{flag}" for flag in (*values, "json", "cache_dir", "plugin"))
 
 
 def config_fields():
@@ -87,6 +96,11 @@ def test_the_surface_is_the_pinned_one():
     found = surface()
     assert not pinned - found, "Released programs may use these."
     assert not found - pinned, "Pin these if they are meant to stay for good."
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[1] / "docs/write_api.py"))
+    assert script["PAGE"].read_text() == script["page"](), "Run python docs/write_api.py."
 
 
 if __name__ == "__main__":

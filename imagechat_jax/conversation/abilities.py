@@ -115,12 +115,13 @@ _VERBS: dict[type, str] = {
 }
 
 
-def require(served: Any, ability: type, name: str) -> Any:
-    """Returns the served model if it has the ability. The refusal says what it can do."""
+def require(served: Any, ability: type | tuple[type, ...], name: str) -> Any:
+    """Returns the served model if it has the ability, or one of them. Else says what it can do."""
     if not isinstance(served, ability):
+        wanted = ability if isinstance(ability, tuple) else (ability,)
         can = ", ".join(verb for kind, verb in _VERBS.items() if isinstance(served, kind))
         raise UserError(
-            f"{name} cannot {_VERBS[ability]}. It can {can or 'only be evaluated'}. "
-            "Give another model."
+            f"{name} cannot {' or '.join(_VERBS[kind] for kind in wanted)}. "
+            f"It can {can or 'only be evaluated'}. Give another model."
         )
     return served

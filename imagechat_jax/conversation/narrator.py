@@ -48,8 +48,7 @@ class Narrator:
         loaded = load_model(model or "starter:narrative")
         self._name, self._served = loaded.name, loaded.serve(baseline=baseline, narration=narration)
         self._lock = threading.Lock()
-        if not self.can(abilities.Answers):
-            self._able(abilities.Narrates)
+        abilities.require(self._served, (abilities.Narrates, abilities.Answers), self._name)
 
     def can(self, ability: type) -> bool:
         """Whether the model has one of the protocols in `imagechat_jax.abilities`."""

@@ -16,7 +16,6 @@ from imagechat_jax.decoding.options import Options, SpecialTokens
 BEAMS_AT_ONCE = 128  # Rows times beams that suit one batch.
 
 __all__ = [
-    "BEAMS_AT_ONCE",
     "NO_HYPOTHESIS",
     "Hypotheses",
     "Options",
