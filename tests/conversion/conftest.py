@@ -102,7 +102,8 @@ def save(monkeypatch):
         path.write_bytes(pickle.dumps(content))
         return path
 
-    tiny = image_modes.ModeNetwork(ResNet((1, 1, 1, 1), stem=2), "nobody/nothing")
+    network = ResNet((1, 1, 1, 1), stem=2)
+    tiny = image_modes.MODES["resnet18"]._replace(network=network, hub_name="nobody/nothing")
     monkeypatch.setitem(image_modes.MODES, "resnet18", tiny)
     monkeypatch.setattr(torch_files, "load", load)
     return save
