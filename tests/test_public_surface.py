@@ -4,6 +4,7 @@ After a deliberate addition: python tests/test_public_surface.py > tests/public_
 """
 
 import dataclasses
+import functools
 import importlib
 import inspect
 import runpy
@@ -39,9 +40,11 @@ def _members(name, kind):
     if dataclasses.is_dataclass(kind):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
     for member, value in vars(kind).items():
-        if isinstance(value, property):
+        if member.startswith("_"):
+            continue
+        if isinstance(value, property | functools.cached_property):
             yield f"{name}.{member}"
-        elif not member.startswith("_") and inspect.isroutine(value):
+        elif inspect.isroutine(value):
             yield from _call(f"{name}.{member}", getattr(kind, member))
 
 

@@ -16,12 +16,24 @@ import numpy as np
 from PIL.Image import Image
 
 from imagechat_jax.conversation.profile import Choice, Profile
-from imagechat_jax.conversation.results import Answer, Box, Narrative, Question
+from imagechat_jax.conversation.results import Answer, Box, Narrative, Question, Sentence
 from imagechat_jax.errors import UserError
 
 __all__ = [
-    *("Replies", "Resamples", "ScoresCandidates", "Answers", "Asks", "Locates", "Narrates"),
-    *("FollowsProfile", "Streams", "Answer", "Choice", "Narrative", "Question", "Sentence"),
+    "Answer",
+    "Answers",
+    "Asks",
+    "Choice",
+    "FollowsProfile",
+    "Locates",
+    "Narrates",
+    "Narrative",
+    "Question",
+    "Replies",
+    "Resamples",
+    "ScoresCandidates",
+    "Sentence",
+    "Streams",
 ]
 
 

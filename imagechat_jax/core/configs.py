@@ -9,8 +9,6 @@ from imagechat_jax import registry
 from imagechat_jax.core import checks, migration, outputs, sections, storage
 from imagechat_jax.errors import UserError
 
-registry.register("preset", "finetune")("imagechat_jax.training.finetune:get_config")
-
 
 def load(spec: str) -> ConfigDict:
     """Returns the config for a bundled name or a Python file, then perhaps `:variant`."""
