@@ -27,6 +27,7 @@ CONFIGS = (
     "pretrain:smoke",
     "generative:smoke",
     "narrative:smoke",
+    "vlm:smoke",
 )
 
 
@@ -115,6 +116,20 @@ def test_memory_follows_the_sharding_on_a_slice_of_several_hosts():
 @without_libtpu
 def test_without_libtpu_memory_follows_the_sharding_on_16_virtual_cpus():
     _on_virtual_cpus(16, _check_sharded_memory)
+
+
+@pytest.mark.slow
+def test_a_frozen_base_is_sharded_too_on_8_virtual_cpus():
+    _on_virtual_cpus(8, _check_sharded_base)
+
+
+def _check_sharded_base():
+    def report(sharding):
+        changes = {"train.sharding": sharding, "train.row_length": 128, "train.dtype": "float32"}
+        return compilation.report(changed(configs.load("vlm:best"), changes), "v5e-8", 0)
+
+    base = 4 * 409_252_800  # The 500M's decoder in float32.
+    assert report("full")["bytes_per_device"] < base < report("data")["bytes_per_device"]
 
 
 def _bag_of_words_report(sharding, words):
