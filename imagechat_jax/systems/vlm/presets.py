@@ -35,7 +35,7 @@ def small() -> ConfigDict:
     }
     config.decoding = {
         "method": "greedy",
-        "width": 2,
+        "width": 4,
         "max_length": 64,
         "min_length": 1,
         "block_ngram": 3,
