@@ -130,7 +130,10 @@ class DialogueTask(Task):
         corpus = corpora.load(folder, "train", config.text.history_turns)
         # A parent that gives all its weights also gives the rows of its tables.
         base = parent.task if parent and config.init.weights == "all" else None
-        if base is not None and not isinstance(base, cls):
+        # A subclass that changes only the loss, say, can go on from its base class's models.
+        if base is not None and not (
+            isinstance(base, DialogueTask) and type(base).build_module is cls.build_module
+        ):
             raise UserError(
                 f"config.init.model is a {base.config.task} model, and this is {config.task}. "
                 "To take only its text encoder, set config.init.weights=reply_encoder."
