@@ -171,6 +171,8 @@ class Engine:
             rows[-1][:, 0, place] = [*fields, [number] * len(ids)]
             places.append((len(rows) - 1, place))
             used += len(ids)
+        if rows:
+            rows[-1] = rows[-1][..., : _power_of_two(max(used, _SHORT_READ))]
         score = functools.partial(programs.score, self._decoder, self._params, cache.arrays)
         found = jax.device_get([score(visible, row) for row in rows])
         return [found[row][place] for row, place in places]
