@@ -128,6 +128,8 @@ def test_what_cannot_be_done_is_refused(model, tiny, tmp_path):
         load_model("starter:retrieval", precision="int8")
     with pytest.raises(UserError, match=r"no decoding\.repeat_penalty"):
         Chatbot(model, decoding={"repeat_penalty": 1.0})
+    with pytest.raises(UserError, match="shape samples alone"):
+        Chatbot(model, decoding={"top_k": 5})
     with pytest.raises(UserError, match="cannot narrate"):
         Narrator(model).narrate(RED)
     other = shutil.copytree(tiny, tmp_path / "bert")

@@ -13,7 +13,7 @@ import pytest
 from flax import traverse_util
 from safetensors.numpy import load_file
 
-from imagechat_jax import api
+from imagechat_jax import api, load_model
 from imagechat_jax.core import configs, sharding
 from imagechat_jax.core.sections import changed
 from imagechat_jax.data import chats, synthetic
@@ -195,6 +195,16 @@ def test_a_resumed_run_ends_the_same_and_stores_only_the_adapter(data, tuned, tm
     assert (again / "vlm.safetensors").read_bytes() == (tuned[0] / "vlm.safetensors").read_bytes()
     names = set(load_file(again / "vlm.safetensors")) - {"trained_photos"}
     assert len(names) == 14 and all(name.startswith("params/decoder/lora/") for name in names)
+
+
+def test_the_served_model_has_the_perplexity_that_training_measured(tuned, tiny, data):
+    ours, base = (
+        api.evaluate(load_model(m, precision="float32"), data, "valid") for m in (tuned[0], tiny)
+    )
+    part = load_model(tuned[0]).only_part()
+    trained = part.task.validate(part.variables, part.task.examples("valid", part.task.config.data))
+    assert ours["ppl"] == pytest.approx(trained["ppl"], rel=1e-3)
+    assert ours["ppl"] < 0.99 * base["ppl"]
 
 
 def test_fine_tuning_goes_on_from_the_adapter(data, tuned, tmp_path):

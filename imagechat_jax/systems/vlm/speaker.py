@@ -43,6 +43,8 @@ class Decoding:
         options = decoding.Options(**settings)
         if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
+        if options.method != "sample" and changes.keys() & {"top_k", "top_p"}:
+            raise UserError("top_k and top_p shape samples alone. Set decoding.method to sample.")
         if not (0 <= guidance < math.inf and 0 <= seed < 2**31):
             raise UserError("Make guidance and seed 0 or more, and not huge.")
         return cls(options, guidance, seed)

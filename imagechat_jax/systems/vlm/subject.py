@@ -11,7 +11,7 @@ import numpy as np
 from imagechat_jax import __version__
 from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
-from imagechat_jax.pretrained import hub
+from imagechat_jax.pretrained import hub, precision
 from imagechat_jax.pretrained.smolvlm_inputs import EncodedPhoto
 from imagechat_jax.systems.vlm import photo_tokens, prompts
 from imagechat_jax.systems.vlm.kv_cache import KVCache
@@ -35,7 +35,7 @@ class Subject:
         key = storage.digest(
             [__version__, storage.file_digest(prompts.__file__)],
             [self.part.checksum, model.config.model.to_json(), hub.weights_digest(self._source)],
-            [self.speaker.engine.precision, self._tiled],
+            [self.speaker.engine.precision, self._tiled, precision.uses_bfloat16()],
         )
         self._results = storage.cache_dir(f"vlm_results/{key}")
 
