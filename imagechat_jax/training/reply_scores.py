@@ -140,7 +140,8 @@ class ReplyScores:
 
     def judged(self, rows: np.ndarray) -> Scores:
         """Returns the scores that need no reference."""
-        scores, group = {}, self._corpus.group
+        scores: Scores = {}
+        group = self._corpus.group
         if self._ranks is not None:
             recall = ranking.recall_summary(self._ranks[rows], group[rows])
             scores |= {"relevance": recall["r@1"], "relevance_interval": recall["r@1_interval"]}

@@ -11,6 +11,7 @@ import urllib.request
 import pytest
 
 from imagechat_jax.core import manifest
+from imagechat_jax.pretrained import smolvlm_tiny
 
 
 def test_without_gradio_the_extra_is_named(imagechat, monkeypatch):
@@ -58,3 +59,9 @@ def test_the_command_serves_on_loopback_until_interrupted(retriever):
             assert process.wait(timeout=120) == 0
         finally:
             process.kill()
+
+
+def test_an_untuned_smolvlm_chats_and_answers(serve, photos):
+    site, files = serve(smolvlm_tiny.folder()), {"photo": photos[0].read_bytes()}
+    assert site.post("/api/chat", files=files, data={"style": "like a pirate"}).json()["reply"]
+    assert site.post("/api/ask", files=files, data={"question": "What?"}).json()["answer"]
