@@ -109,7 +109,11 @@ class _Rows:
 
 def _swallowed(raw: Sequence[str], separator: str, width: int) -> str:
     """Describes a quoted cell whose lines could each be a row, if the row has one."""
-    if len(raw) == 1 or any(line.count(separator) != width - 1 for line in raw if line.strip()):
+    if len(raw) == 1:
+        return ""
+    lines = list(filter(str.strip, raw))
+    without_prose = [line.replace(f"{separator} ", "") for line in lines]
+    if all({line.count(separator) for line in x} != {width - 1} for x in (lines, without_prose)):
         return ""
     return (
         f"A quotation mark joins {len(raw)} lines that look like rows. If it is text, double it "
@@ -147,7 +151,10 @@ def has_header(path: Path, column: str, optional: Sequence[str]) -> bool:
         cells = [_column_name(cell.strip(' "')) for cell in re.split(f"[{_SEPARATORS}]", line)]
         # A sentence may hold the column's name too.
         is_first_and_terse = number == 0 and all(re.fullmatch(r"[^\W_]*", c) for c in cells)
-        if column in cells and ("\t" in line or is_first_and_terse or set(optional) & set(cells)):
+        has_optional = len(cells) > 1 and not set(optional).isdisjoint(cells)
+        if column in cells and ("\t" in line or is_first_and_terse or has_optional):
+            return True
+        if is_first_and_terse and has_optional:  # A header with another name for the column.
             return True
     return False
 

@@ -1,5 +1,7 @@
 """The replies that a retrieval model may choose from."""
 
+import itertools
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -15,6 +17,8 @@ from imagechat_jax.data.problems import refuse, refuse_or_warn
 from imagechat_jax.errors import UserError
 
 ANY_TURN = 0
+
+_log = logging.getLogger(__name__)
 
 
 class Candidate(NamedTuple):
@@ -54,7 +58,12 @@ def _from_dialogues(dialogues: Iterable[Dialogue]) -> Iterator[Candidate]:
 
 
 def _from_table(path: Path) -> Iterator[Candidate]:
+    row: dict[str, str] = {}
     for place, row in read_csv_records(path, ["text"], refuse_or_warn):
+        if text_files.format_suffix(path) == ".csv" and (number := _cut_number(row)):
+            raise UserError(
+                f"{path}, {place}: the comma in {number} ends the text. Quote the whole text."
+            )
         # pandas writes 2 as 2.0 in a column that has empty cells.
         turn = re.fullmatch(r"(\d{1,4})(?:[.,]0+)?", row.get("turn") or str(ANY_TURN))
         if not turn:
@@ -62,6 +71,17 @@ def _from_table(path: Path) -> Iterator[Candidate]:
             raise UserError(f"{path}, {place}: the turn is {shown!r}. Make it 1, 2, 3... or empty.")
         text = _checked(row["text"], path, place)
         yield Candidate(text, int(turn[1]), row.get("style", ""), row.get("subject", ""))
+    if unread := [name for name in row if name and name not in Candidate._fields]:
+        message = "%s: the column %s is not read. Only %s are."
+        _log.warning(message, path, ", ".join(unread[:5]), ", ".join(Candidate._fields))
+
+
+def _cut_number(row: dict[str, str]) -> str:
+    """Returns a number such as 1,000 if its comma has pushed its end into the next column."""
+    following = dict(itertools.pairwise(row)).get("text", "")
+    start = re.search(r"\b\d{1,3}$", row["text"])
+    end = re.match(r"\d{3}\b", row[following]) if following in Candidate._fields[1:] else None
+    return f"{start[0]},{end[0]}" if start and end else ""
 
 
 def _from_lines(path: Path) -> Iterator[Candidate]:

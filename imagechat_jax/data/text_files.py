@@ -26,6 +26,7 @@ _FAULTS = (ijson.JSONError, RecordError, UnicodeDecodeError)
 _SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 _ITEM = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|-?\d+(?:\.\d+)?(?![\d.])""")
+_NUMPY_SCALAR = re.compile(rf"\bnp\.\w+\(({_ITEM.pattern})\)")  # As NumPy 2 prints a list's item.
 _LITERAL = re.compile(rf"[\[({{]\s*(?:(?:{_ITEM.pattern})[,\s]*)*[\])}}]")
 
 
@@ -221,12 +222,13 @@ def with_plain_keys(record: Any) -> Any:
 def cell_items(cell: str, separator: str = "") -> list[str]:
     """Returns the texts in a cell: a list as Python, NumPy or JSON writes it, or joined texts."""
     cell = cell.strip()
+    plain = _NUMPY_SCALAR.sub(r"\1", cell)
     # Without a separator the cell is prose, in which "(1)" or "[1]" is no list.
-    if not (_LITERAL.fullmatch(cell) and (separator or re.match(r"\[\s*['\"\]]", cell))):
+    if not (_LITERAL.fullmatch(plain) and (separator or re.match(r"\[\s*['\"\]]", plain))):
         return cell.split(separator) if separator else [cell]
     try:
         # Item by item, since NumPy leaves out the commas and Python would join the texts.
-        items = [ast.literal_eval(x) if x[0] in "'\"" else x for x in _ITEM.findall(cell)]
+        items = [ast.literal_eval(x) if x[0] in "'\"" else x for x in _ITEM.findall(plain)]
         # JSON writes an emoji as two surrogates.
         return [item.encode("utf-16", "surrogatepass").decode("utf-16") for item in items]
     except (SyntaxError, ValueError):

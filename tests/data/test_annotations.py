@@ -239,6 +239,7 @@ def test_validation_names_two_releases(folder):
         "[pizza; Ann's plate]",
         """['pizza', "Ann's plate"]""",
         """['pizza' "Ann's plate"]""",
+        """[np.str_('pizza'), np.str_("Ann's plate")]""",
         """('pizza', 'Ann\\'s plate')""",
         """["pizza","Ann\\u0027s plate"]""",
     ],
