@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,14 +26,19 @@ def evaluate(
     """`changes` replace fields of the model's `config.data`."""
     task = model.task_class
     known = dict.fromkeys([*task.eval_options, *["parts"] * (len(model.part_names) > 1)])
+    check_options(options, known, f"{model.name} is a {model.kind} model")
+    data = data_config(model.config, changes)
+    return {"split": split, **task.evaluate_model(model, split, data, options)}
+
+
+def check_options(options: EvalOptions, known: Collection[str], scored: str) -> None:
+    """Refuses an option that would have no effect on what is `scored`."""
     for field in dataclasses.fields(options):
         if getattr(options, field.name) and field.name not in known:
             raise UserError(
-                f"{model.name} is a {model.kind} model, which takes no --{field.name}. "
+                f"{scored}, which takes no --{field.name}. "
                 f"Leave it out. It takes: {', '.join(known) or 'none'}."
             )
-    data = data_config(model.config, changes)
-    return {"split": split, **task.evaluate_model(model, split, data, options)}
 
 
 def data_config(config: ConfigDict, changes: Mapping[str, str]) -> ConfigDict:

@@ -11,6 +11,7 @@ from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import captions
+from imagechat_jax.training import evaluation
 from imagechat_jax.training.task import EvalOptions, Scores
 
 _log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ def score_file(split: str, data: Mapping[str, str], options: EvalOptions) -> Sco
     """Scores the file of `options.narratives`, with no model."""
     if not data.get("source"):
         raise UserError("--narratives needs references. Give their data folder as --source.")
+    evaluation.check_options(options, ("narratives", "limit"), "Without --model this scores a file")
     references = References(AnnotatedFolder(data["source"], data.get("images", "")), split)
     written = list(references.read_outputs(options.narratives).items())
     scores = references.overlap(dict(written[row] for row in options.sample(len(written))))
@@ -53,6 +55,8 @@ class References:
                 f"{self._split} split, and scoring needs two. Check --source, --split and the "
                 "photos' names."
             )
+        if several := sum(len(written[photo]) > 1 for photo in kept):
+            _log.warning("%d photos of %s have several records, which are joined.", several, path)
         if lacking := len(written) - len(kept):
             _log.warning("%d photos of %s have no reference. Not scored.", lacking, path)
         if absent := len(self.texts) - len(kept):

@@ -30,10 +30,11 @@ def captions(tmp_path):
 
 @pytest.fixture
 def score(tmp_path):
-    def run(ids=(1, 2, 3), texts=FIRSTS, source=tmp_path):
+    def run(ids=(1, 2, 3), texts=FIRSTS, source=tmp_path, **options):
         results = [{"image_id": n, "caption": text} for n, text in zip(ids, texts, strict=True)]
         (tmp_path / "results.json").write_text(json.dumps(results))
-        return imagechat_jax.evaluate(None, source, "val", narratives=tmp_path / "results.json")
+        file = tmp_path / "results.json"
+        return imagechat_jax.evaluate(None, source, "val", narratives=file, **options)
 
     return run
 
@@ -63,6 +64,19 @@ def test_two_releases_are_refused_until_one_is_chosen(captions, score, tmp_path)
     assert score(source=tmp_path / "*2014*")["bleu4"] < 50
     with pytest.raises(UserError, match="match"):
         score(source=tmp_path / "*2019*")
+
+
+def test_several_records_for_a_photo_are_reported(captions, score, caplog):
+    captions()
+    assert score((1, 2, 3, 3), [*FIRSTS, "Again."])["examples"] == 3
+    assert "1 photos of" in caplog.text and "several records" in caplog.text
+
+
+@pytest.mark.parametrize("option", [{"shuffle": "photo"}, {"predictions": "out.json"}])
+def test_options_that_need_a_model_are_refused(captions, score, option):
+    captions()
+    with pytest.raises(UserError, match=f"takes no --{next(iter(option))}"):
+        score(**option)
 
 
 def test_captions_are_also_scored_apart(captions, score):
