@@ -1,6 +1,6 @@
 """Sequence packing: several short texts share a row, told apart by segment ids.
 
-`Packing` chooses the places on the host, and `Tokens` gathers the texts into them on the device.
+`Packing` chooses the places on the host, and `PackedTokens` puts the texts there on the device.
 """
 
 import dataclasses
@@ -99,7 +99,7 @@ def _fit(
 
 
 @struct.dataclass
-class Tokens:
+class PackedTokens:
     """All fields are int [R, T]. `segments` is 1 + the text's place in the batch, or 0 for none."""
 
     ids: jax.Array
@@ -107,7 +107,7 @@ class Tokens:
     positions: jax.Array
 
     @classmethod
-    def pack(cls, ids: jax.Array, gather_indices: jax.Array | None = None) -> "Tokens":
+    def pack(cls, ids: jax.Array, gather_indices: jax.Array | None = None) -> "PackedTokens":
         """Arranges padded texts [B, T]: one a row, or as `Packing.gather_indices` says.
 
         A text's padding keeps its segment, so callers mask by `ids` too.
@@ -122,7 +122,7 @@ class Tokens:
     def is_real(self) -> jax.Array:
         return self.ids != 0
 
-    def segment_mask(self, other: "Tokens", is_readable: jax.Array) -> jax.Array:
+    def segment_mask(self, other: "PackedTokens", is_readable: jax.Array) -> jax.Array:
         """Returns [R, T, S]: which of the other's tokens belong to the same text."""
         return (self.segments[:, :, None] == other.segments[:, None, :]) & is_readable[:, None, :]
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from imagechat_jax.decoding.options import Options, SpecialTokens
+from imagechat_jax.decoding.options import Options, Tokens
 
 _NOTHING = 2**30  # Past any vocabulary, so that the scatter drops it.
 
@@ -14,7 +14,7 @@ def block(
     position: jax.Array,
     context: jax.Array | None,
     options: Options,
-    tokens: SpecialTokens,
+    tokens: Tokens,
 ) -> jax.Array:
     """Sets the logits [B, W, V] of banned tokens to minus infinity.
 

@@ -11,7 +11,7 @@ from jax import lax
 
 from imagechat_jax.decoding import blocking, selection
 from imagechat_jax.decoding.hypotheses import NO_HYPOTHESIS, Hypotheses, merge, take
-from imagechat_jax.decoding.options import Options, SpecialTokens
+from imagechat_jax.decoding.options import Options, Tokens
 
 StepFunction = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
@@ -38,7 +38,7 @@ def decode(
     cache: Any,
     batch_size: int,
     options: Options,
-    tokens: SpecialTokens,
+    tokens: Tokens,
     *,
     context: jax.Array | None = None,
     keys: jax.Array | None = None,
@@ -73,7 +73,7 @@ def resume(
     state: State,
     until: jax.Array | int,
     options: Options,
-    tokens: SpecialTokens,
+    tokens: Tokens,
     *,
     context: jax.Array | None = None,
     keys: jax.Array | None = None,
@@ -98,7 +98,7 @@ def is_running(state: State, options: Options) -> jax.Array:
     return (state.position < options.max_length) & (state.scores > -jnp.inf).any()
 
 
-def finish(state: State, options: Options, tokens: SpecialTokens) -> Hypotheses:
+def finish(state: State, options: Options, tokens: Tokens) -> Hypotheses:
     """Returns the replies of a search that is over."""
     # Out of steps: the last token of a growing reply gives way to the end token. Every sample
     # is kept, but the top beam only if no other has finished.
@@ -109,7 +109,7 @@ def finish(state: State, options: Options, tokens: SpecialTokens) -> Hypotheses:
 
 
 def begin(
-    cache: Any, batch_size: int, options: Options, tokens: SpecialTokens, active: jax.Array | None
+    cache: Any, batch_size: int, options: Options, tokens: Tokens, active: jax.Array | None
 ) -> State:
     """Returns the state before the first step. The arguments are `decode`'s."""
     slots = (batch_size, options.width)
@@ -135,7 +135,7 @@ def begin(
 def _advance(
     step: StepFunction,
     options: Options,
-    tokens: SpecialTokens,
+    tokens: Tokens,
     context: jax.Array | None,
     keys: jax.Array | None,
     state: State,
@@ -179,7 +179,7 @@ def _best_extensions(
     return take(totals, best), best // ids.shape[-1], take(flat_ids, best)
 
 
-def _retire(state: State, ended: jax.Array, options: Options, tokens: SpecialTokens) -> State:
+def _retire(state: State, ended: jax.Array, options: Options, tokens: Tokens) -> State:
     """Records the slots that have just ended, and stops the rows that are done."""
     ended &= state.scores > -jnp.inf
     finished = merge(state.finished, _close(state, ended, options, tokens))
@@ -190,7 +190,7 @@ def _retire(state: State, ended: jax.Array, options: Options, tokens: SpecialTok
     return state._replace(scores=scores, finished=finished, best_ended=best_ended)
 
 
-def _close(state: State, chosen: jax.Array, options: Options, tokens: SpecialTokens) -> Hypotheses:
+def _close(state: State, chosen: jax.Array, options: Options, tokens: Tokens) -> Hypotheses:
     """The chosen slots as replies whose latest token is the end. Other slots are left empty."""
     length = jnp.maximum(state.position - 1, 0)
     lengths = jnp.where(chosen, length, 0)

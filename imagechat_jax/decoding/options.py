@@ -67,7 +67,7 @@ class Options:
 
 
 @dataclasses.dataclass(frozen=True)
-class SpecialTokens:
+class Tokens:
     """The special ids. Only those in `banned` are never emitted: list `start` and `pad` there."""
 
     start: int

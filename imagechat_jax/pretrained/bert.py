@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from flax import linen as nn
 
-from imagechat_jax.data.packing import Tokens
+from imagechat_jax.data.packing import PackedTokens
 from imagechat_jax.nn.layers import Dense
 from imagechat_jax.nn.transformer import Attention
 from imagechat_jax.pretrained import hub
@@ -56,7 +56,7 @@ class Bert(nn.Module):
         def norm(name: str) -> nn.Module:
             return nn.LayerNorm(sizes.layer_norm_eps, name=name)
 
-        tokens = Tokens.pack(ids, indices)
+        tokens = PackedTokens.pack(ids, indices)
         x = nn.Embed(sizes.vocab_size, width, name="tokens")(tokens.ids)
         x += nn.Embed(sizes.max_position_embeddings, width, name="positions")(tokens.positions)
         x = norm("norm")(x)

@@ -36,7 +36,7 @@ class SentenceEncoder(Encoder):
     """
 
     # Whether the module ignores padding, so that rows may be cut short. Such a module also takes
-    # `indices`, as `Tokens.pack` does, for texts that share a row.
+    # `indices`, as `PackedTokens.pack` does, for texts that share a row.
     can_pack: ClassVar[bool] = False
 
     @abc.abstractmethod

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from imagechat_jax.decoding import NO_HYPOTHESIS, Options, SpecialTokens, decode, selection
+from imagechat_jax.decoding import NO_HYPOTHESIS, Options, Tokens, decode, selection
 
 PAD, START, END = 0, 1, 2
-TOKENS = SpecialTokens(START, END, PAD, banned=(PAD, START))
+TOKENS = Tokens(START, END, PAD, banned=(PAD, START))
 BLOCKED = Options("sample", width=4, max_length=12, min_length=4, block_ngram=2, top_p=0.95)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from imagechat_jax.decoding import NO_HYPOTHESIS, Options, SpecialTokens, decode
+from imagechat_jax.decoding import NO_HYPOTHESIS, Options, Tokens, decode
 from imagechat_jax.errors import UserError
 
 PAD, START, END = 0, 1, 2
-TOKENS = SpecialTokens(START, END, PAD, banned=(PAD, START))
+TOKENS = Tokens(START, END, PAD, banned=(PAD, START))
 # With few states, two replies can take the same steps in another order, and tie.
 ROWS, STATES, VOCABULARY = 48, 2003, 7
 PAPER = Options(max_length=10)
@@ -198,7 +198,7 @@ def test_a_bad_option_is_named(mistake):
 
 def test_missing_and_misshapen_arguments_are_named():
     with pytest.raises(UserError, match="end token"):
-        SpecialTokens(START, END, PAD, banned=(END,))
+        Tokens(START, END, PAD, banned=(END,))
     with pytest.raises(ValueError, match="needs `keys`"):
         decode(None, (), 2, Options("sample"), TOKENS)
     with pytest.raises(ValueError, match="needs `context`"):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
 
-from imagechat_jax.data.packing import Tokens
+from imagechat_jax.data.packing import PackedTokens
 from imagechat_jax.nn import transformer
 from imagechat_jax.nn.layers import Batch, Dense, Dropout, PhotoEncoder
 from imagechat_jax.nn.losses import MASKED
@@ -19,7 +19,7 @@ class Context:
     """What the decoder reads."""
 
     memories: list[KeysValues]  # One for each layer.
-    source: Tokens  # [R, S]
+    source: PackedTokens  # [R, S]
     is_readable: jax.Array  # bool [R, S]
     summary: jax.Array | None  # [B, D], added to every decoder input.
     has_word: jax.Array | None  # [B, V]: 1 for the words of the source.
@@ -68,14 +68,14 @@ class Generator(nn.Module):
         self.drop_words = Dropout(self.word_dropout)
         self.drop_context = Dropout(self.context_dropout)
 
-    def __call__(self, batch: Batch) -> tuple[jax.Array, Tokens]:
+    def __call__(self, batch: Batch) -> tuple[jax.Array, PackedTokens]:
         """Returns logits [R, T, V] and the target tokens that they predict."""
         ids, indices = batch["target"], batch.get("target_indices")
         context = self.encode(batch, self.drop_context.keep((len(ids),)))
-        target = Tokens.pack(ids, indices)
+        target = PackedTokens.pack(ids, indices)
         previous = jnp.where(self.drop_words.keep(ids.shape), ids, UNKNOWN)
         previous = jnp.pad(previous[:, :-1], ((0, 0), (1, 0)), constant_values=START)
-        x = self._embed(Tokens.pack(previous, indices).ids, target.positions, ids.shape[1])
+        x = self._embed(PackedTokens.pack(previous, indices).ids, target.positions, ids.shape[1])
         if context.summary is not None:
             x += target.broadcast_to_tokens(context.summary)
         is_earlier = target.positions[:, :, None] >= target.positions[:, None, :]
@@ -88,7 +88,7 @@ class Generator(nn.Module):
     def encode(self, batch: Batch, keep_context: jax.Array) -> Context:
         """Encodes the source and the photo. A row without `keep_context` sees neither."""
         ids = batch["source"] * keep_context[:, None]
-        source = Tokens.pack(ids, batch.get("source_indices"))
+        source = PackedTokens.pack(ids, batch.get("source_indices"))
         x = self._embed(source.ids, source.positions, ids.shape[1])
         x = self.encoder(x, source.segment_mask(source, source.is_real))
 

@@ -59,7 +59,7 @@ class Generative(DialogueTask):
     goal = "ppl"
     higher_is_better = False
     kind = "generative"
-    special_tokens = decoding.SpecialTokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
+    special_tokens = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
     eval_options = ("limit", "shuffle", "judge", "ranker", "decoding", "predictions")
 
     @classmethod

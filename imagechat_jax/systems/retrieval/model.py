@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
 
-from imagechat_jax.data.packing import Tokens
+from imagechat_jax.data.packing import PackedTokens
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn import transformer
 from imagechat_jax.nn.layers import Batch, Dense, Dropout, PhotoEncoder, StyleEncoder, unit
@@ -26,7 +26,7 @@ class TextEncoder(nn.Module):
     def __call__(self, ids: jax.Array, indices: jax.Array | None) -> jax.Array:
         width = self.sizes.width
         scale = width**0.5 if self.scale_words else 1.0
-        tokens = Tokens.pack(ids, indices)
+        tokens = PackedTokens.pack(ids, indices)
         words = self.param("words", nn.initializers.normal(1 / scale), (self.vocabulary, width))
         x = words[tokens.ids] * scale
         is_kept = tokens.is_real & Dropout(self.word_dropout).keep(tokens.ids.shape)

@@ -100,7 +100,7 @@ finish = jax.jit(decoding.finish, static_argnums=(1, 2))
 def resume(
     decoder: llama.Decoder,
     options: decoding.Options,
-    special: decoding.SpecialTokens,
+    special: decoding.Tokens,
     params: Any,
     state: decoding.State,
     starts: Starts,

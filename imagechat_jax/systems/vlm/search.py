@@ -55,7 +55,7 @@ class Search:
     ):
         assert cache.arrays is not None
         self._decoder, self._tokenizer, self._options = decoder, tokenizer, options
-        self._special = decoding.SpecialTokens(
+        self._special = decoding.Tokens(
             tokenizer.start, tokenizer.end, tokenizer.pad, tokenizer.unspoken
         )
         self._layout, self._cache = layout, cache

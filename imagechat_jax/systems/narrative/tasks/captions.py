@@ -26,7 +26,7 @@ from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
 from imagechat_jax.training.prediction import predict
 from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
-_TOKENS = decoding.SpecialTokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
+_TOKENS = decoding.Tokens(START, END, PAD, banned=(PAD, START, UNKNOWN, NEWLINE))
 
 
 class CaptionTask(AnnotationTask):
