@@ -1,5 +1,6 @@
 """`evaluate` on the tiny model, against the same model as served."""
 
+import itertools
 import json
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from imagechat_jax import Chatbot, Narrator, UserError, evaluate, load_model
 from imagechat_jax.metrics.styles import StyleClassifier
 from imagechat_jax.pretrained.smolvlm_inputs import Message
+from imagechat_jax.systems.vlm import prompts
 from imagechat_jax.systems.vlm.engine import Engine
 
 SHORT = {"max_length": 12}
@@ -98,6 +100,31 @@ def test_vqa_accuracy_counts_the_answers_that_ask_gives(model, folder):
     scores = evaluate(model, folder, predictions=(output := folder / "out" / "answers.json"))
     assert scores["accuracy"] == pytest.approx(200 / 3)
     assert {row["question_id"]: row["answer"] for row in json.loads(output.read_text())} == given
+
+
+def test_questions_without_ids_or_direct_answers_are_scored_and_named(model, folder):
+    given = Narrator(model).ask(folder / "images" / "1.png", "what is it").answer
+    record = {"image_id": 1, "question": "what is it", "choices": [given], "correct_choice_idx": 0}
+    (folder / "aokvqa_test.json").write_text(json.dumps([record]))
+    scores = evaluate(model, folder, predictions=(output := folder / "out" / "answers.json"))
+    assert scores["accuracy"] == 100
+    assert json.loads(output.read_text()) == [
+        {"image": "1", "question": "what is it", "answer": given}
+    ]
+
+
+def test_a_records_style_is_asked_for_as_chat_asks(model, folder, engine):
+    said = {"prompt": ["hello", "no", "what"], "completion": ["it is red"]}
+    roles = itertools.cycle(["user", "assistant"])
+    record = {key: [{"role": next(roles), "content": t} for t in said[key]] for key in said}
+    (folder / "test.jsonl").write_text(json.dumps(record))
+    plain = evaluate(model, folder)["ppl"]
+    (folder / "test.jsonl").write_text(json.dumps({**record, "style": "witty"}))
+    asked = engine.tokenizer.prompt(prompts.reply(None, "Witty", said["prompt"]))
+    (log_probs,) = engine.score(asked, said["completion"])
+    styled = evaluate(model, folder)["ppl"]
+    assert styled == pytest.approx(np.exp(-log_probs.mean()), rel=1e-5)
+    assert styled != pytest.approx(plain, rel=1e-3)
 
 
 def test_a_chats_perplexity_covers_each_of_the_assistants_turns(model, folder, engine, uncached):

@@ -95,12 +95,14 @@ def _accuracy(subject: Subject, chats: Sequence[Chat], predictions: str) -> Scor
     texts, probabilities = zip(*(answers[row] for row in range(len(chats))), strict=True)
     pairs = list(zip(chats, texts, strict=True))
     if predictions and sharding.is_lead():
-        results = [{"question_id": chat.id, "answer": text} for chat, text in pairs]
+        results = [{**_name(chat), "answer": text} for chat, text in pairs]
         outputs.write_file(Path(predictions), "predictions", json.dumps(results).encode())
     if not all(chat.is_answered for chat in chats):
         return {"examples": len(chats), "note": "These questions come without answers to score."}
     earned = {
-        "accuracy": [vqa.accuracy(text, chat.references) for chat, text in pairs],
+        "accuracy": [
+            vqa.accuracy(text, chat.references or [chat.turns[-1].text]) for chat, text in pairs
+        ],
         "exact_match": [vqa.accuracy(text, [chat.turns[-1].text]) for chat, text in pairs],
     }
     scores: Scores = {"examples": len(chats)}
@@ -109,6 +111,13 @@ def _accuracy(subject: Subject, chats: Sequence[Chat], predictions: str) -> Scor
         mean, interval = intervals.mean_interval(100 * np.array(values), groups)
         scores |= {name: mean, f"{name}_interval": interval}
     return {**scores, "mean_probability": 100 * float(np.mean(probabilities))}
+
+
+def _name(question: Chat) -> dict[str, int | str]:
+    """What tells a prediction's question from the others. An image folder's have no ids."""
+    if question.id == "":
+        return {"image": question.photos[0].name, "question": question.turns[0].text}
+    return {"question_id": question.id}
 
 
 def _perplexity(subject: Subject, chats: Sequence[Chat]) -> Scores:
@@ -129,7 +138,7 @@ def _perplexity(subject: Subject, chats: Sequence[Chat]) -> Scores:
 
     def key(chat: Chat) -> list:
         digests = [photo.digest for photo in chat.photos]
-        return ["chat", chat.kind, chat.turns, chat.first_target, digests]
+        return ["chat", chat.kind, chat.turns, chat.style, chat.first_target, digests]
 
     answered = [chat for chat in chats if chat.is_answered]
     bar = progress.bar("Scoring chats", answered, unit=" chats")
