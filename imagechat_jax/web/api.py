@@ -80,9 +80,11 @@ async def _refuse_unknown_fields(request: Request) -> None:
     known = inspect.signature(request.scope["endpoint"]).parameters
     if field := next(iter(request.query_params), None):
         raise UserError(f"{field[:80]!r} is in the address. Send every field in the form.")
-    for field in await request.form():
+    for field in (form := await request.form()):
         if field not in known:
             raise UserError(network.unknown_field(field, known))
+        if field != "history" and len(form.getlist(field)) > 1:  # It would keep only the last.
+            raise UserError(f"The field {field!r} is given more than once. Send one.")
 
 
 def _profile(upload: UploadFile | None) -> Profile:

@@ -57,6 +57,11 @@ def test_an_unknown_field_is_refused_with_the_nearest(chat_site, route, field, n
     assert response.json() == {"error": f"There is no field {field!r}. Nearest: {nearest!r}."}
 
 
+def test_a_repeated_field_is_refused(chat_site, photos):
+    response = chat_site.post("/api/chat", files=[("photo", photos[0].read_bytes())] * 2)
+    assert response.status_code == 400 and "'photo' is given more than once" in response.text
+
+
 def test_a_field_in_the_address_is_refused(chat_site, photos):
     response = chat_site.post("/api/chat?style=Sweet", files={"photo": photos[0].read_bytes()})
     assert response.status_code == 400 and "'style' is in the address" in response.text
