@@ -21,7 +21,8 @@ def score_file(split: str, data: Mapping[str, str], options: EvalOptions) -> Sco
     """Scores the file of `options.narratives`, with no model."""
     if not data.get("source"):
         raise UserError("--narratives needs references. Give their data folder as --source.")
-    evaluation.check_options(options, ("narratives", "limit"), "Without --model this scores a file")
+    known = ["narratives", "limit", *["parts"] * (set(options.parts) == {"narration"})]
+    evaluation.check_options(options, known, "Without --model this scores a file")
     references = References(AnnotatedFolder(data["source"], data.get("images", "")), split)
     written = list(references.read_outputs(options.narratives).items())
     scores = references.overlap(dict(written[row] for row in options.sample(len(written))))

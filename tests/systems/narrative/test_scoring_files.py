@@ -77,6 +77,7 @@ def test_options_that_need_a_model_are_refused(captions, score, option):
     captions()
     with pytest.raises(UserError, match=f"takes no --{next(iter(option))}"):
         score(**option)
+    assert score(parts=["narration"])["examples"] == 3
 
 
 def test_captions_are_also_scored_apart(captions, score):
