@@ -79,27 +79,6 @@ class Encoded:
     photos: tuple[EncodedPhoto, ...]
 
 
-def pack(
-    rows: Sequence[Sequence[Encoded]], config: smolvlm.Config, length: int, tiles: int
-) -> smolvlm.Rows:
-    """Lays each row's conversations end to end. A row has room for `length` tokens and `tiles`."""
-    ids, ends, positions = np.zeros((3, len(rows), length), np.int32)
-    is_target = np.zeros(ids.shape, bool)
-    shape = (len(rows), max(tiles * config.tokens_per_tile, 1), config.decoder.hidden_size)
-    photo_tokens = np.zeros(shape, np.float32)
-    for row, talks in enumerate(rows):
-        start = filled = 0
-        for talk in talks:
-            place = (row, slice(start, start := start + len(talk.ids)))
-            if start > length or filled + talk.is_photo.sum() > shape[1]:
-                raise ValueError(f"Row {row} holds over {length} tokens or {tiles} tiles.")
-            ids[place], is_target[place] = talk.ids, talk.is_target
-            ends[place], positions[place] = start, np.arange(len(talk.ids))
-            for photo in talk.photos:
-                photo_tokens[row, filled : (filled := filled + len(photo.tokens))] = photo.tokens
-    return smolvlm.Rows(ids, ends, positions, is_target, photo_tokens)
-
-
 class ChatTokenizer:
     """SmolVLM's chat template. Whatever a text holds, it never becomes a special token."""
 

@@ -28,8 +28,8 @@ def talks(engine, seen):
 
 
 @pytest.fixture(scope="module")
-def packed(engine, talks):
-    return smolvlm_inputs.pack([talks, talks[1:2]], engine.config, length=200, tiles=3)
+def packed(end_to_end, talks):
+    return end_to_end([talks, talks[1:2]], length=200, tiles=3)
 
 
 @pytest.fixture(scope="module")

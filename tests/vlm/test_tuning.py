@@ -19,7 +19,7 @@ from imagechat_jax.core.sections import changed
 from imagechat_jax.data import chats, synthetic
 from imagechat_jax.data.examples import BatchSchedule, sharded_batches
 from imagechat_jax.errors import UserError
-from imagechat_jax.pretrained import extraction, smolvlm, smolvlm_files, smolvlm_inputs
+from imagechat_jax.pretrained import extraction, smolvlm, smolvlm_files
 from imagechat_jax.systems.vlm import model, photo_tokens, rows, sources
 from imagechat_jax.systems.vlm.task import Vlm
 from imagechat_jax.training import step as steps
@@ -101,12 +101,12 @@ def test_8_devices_with_a_sharded_base_equal_1(data, tuning):
     assert done.returncode == 0, done.stderr
 
 
-def test_step_0_has_the_bases_loss_on_the_replies_alone(data, engine, base):
+def test_step_0_has_the_bases_loss_on_the_replies_alone(data, engine, base, end_to_end):
     found = chats.load(data, "train").chats
     talks = [sources.encode(engine.tokenizer, c, [engine.see(c.photos[0].path)]) for c in found]
     for chat, talk in zip(found, talks, strict=True):
         assert talk.ids[talk.is_target].tolist() == engine.tokenizer.reply_ids(chat.turns[-1].text)
-    plain = smolvlm_inputs.pack([[talk] for talk in talks], engine.config, length=320, tiles=1)
+    plain = end_to_end([[talk] for talk in talks], length=320, tiles=1)
     log_probs = jax.jit(smolvlm.SmolVLM(engine.config).apply)({"params": base}, plain)
     expected = np.exp(-log_probs.sum() / plain.is_target.sum())
     for tuning in ("lora", "full"):  # With cached tokens, and through the tower.

@@ -49,8 +49,8 @@ def pack(
             weights[number, places] += talk.is_target
     shown = [-1 - row[row < 0][::per_photo] for row in ids]
     photos = np.full((len(rows), max([1, *map(len, shown)])), -1, np.int32)
-    for row, numbers in zip(photos, shown, strict=True):
-        row[: len(numbers)] = numbers
+    for number, found in enumerate(shown):
+        photos[number, : len(found)] = found
     reads = np.array([sum(len(talk.ids) for talk, _ in row) for row in rows], np.int32)
     columns = {"ids": ids, "ends": ends, "positions": positions, "weights": weights}
     return {**columns, "photos": photos, "reads": reads}
