@@ -22,6 +22,7 @@ from imagechat_jax.core.sections import MINILM, SIGLIP
 from imagechat_jax.errors import UserError
 
 CONFIG, WEIGHTS, SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
+ADAPTER_CONFIG = "adapter_config.json"
 
 # The starters refuse any other weights, so a later upload must not reach them.
 _REVISIONS = {
@@ -58,6 +59,15 @@ def locate(source: str, filename: str) -> Path:
     if path := find(source, filename):
         return path
     raise UserError(f"{source} holds no {filename}. Name a model or a folder that does.")
+
+
+def refuse_adapter(source: str) -> None:
+    """transformers applies a folder's adapter, so reading its base alone gives another model."""
+    if (storage.user_path(source) / ADAPTER_CONFIG).is_file():
+        raise UserError(
+            f"{source} holds a PEFT adapter, which imagechat does not read. Name the model that "
+            "it was exported from, or merge it into its base with PEFT's merge_and_unload."
+        )
 
 
 def read_json(source: str, filename: str, optional: bool = False) -> Any:

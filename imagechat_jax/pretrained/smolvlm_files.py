@@ -72,6 +72,7 @@ _FIXED: dict[str, dict[str, Any]] = {
 
 def read_config(source: str) -> smolvlm.Config:
     """Returns a model's architecture, refusing any that would not give transformers' results."""
+    hub.refuse_adapter(source)
     config = hub.read_json(source, hub.CONFIG)
     kind = config.get("model_type") if isinstance(config, dict) else None
     if kind not in ("idefics3", "smolvlm"):

@@ -50,6 +50,9 @@ def _from_hub(name: str) -> Path:
 
 def _from_pretrained(source: str) -> Path | None:
     """Returns a model folder without trained weights, if a task takes the source."""
+    from imagechat_jax.pretrained import hub  # It imports JAX.
+
+    hub.refuse_adapter(source)
     tasks = (registry.lookup("task", name) for name in registry.names("task"))
     offers = (task.from_pretrained(source) for task in tasks if "from_pretrained" in vars(task))
     if not (task := next(filter(None, offers), None)):

@@ -59,6 +59,14 @@ def test_the_adapter_added_to_the_base_is_the_merged_model(imagechat, tuned, tin
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), merged, expected)
 
 
+def test_an_adapter_is_never_passed_over_for_its_base(imagechat, tuned, tiny, tmp_path):
+    imagechat("convert", tuned()[0], out := tmp_path / "peft", "--to=peft")
+    assert "holds a PEFT adapter" in imagechat("evaluate", f"--model={out}", status=2)
+    shutil.copytree(tiny, out, dirs_exist_ok=True)
+    flags = ("--config=vlm:smoke", f"--config.model.base={out}", f"--workdir={tmp_path / 'run'}")
+    assert "holds a PEFT adapter" in imagechat("train", *flags, status=2)
+
+
 @pytest.mark.parametrize(
     ("tuning", "parts"), [("decoder", "decoder"), ("full", "decoder and tower")]
 )

@@ -18,11 +18,11 @@ from imagechat_jax.systems.vlm import weights
 
 FORMATS = ("peft", "transformers")
 
-_ADAPTER_CONFIG, _ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_ADAPTER_WEIGHTS = "adapter_model.safetensors"
 # All that transformers reads in a folder. One left over from another model would change this one:
 # an old adapter, for instance, would be added to weights that have it merged already.
 _READ_BY_TRANSFORMERS = (
-    *(hub.CONFIG, hub.WEIGHTS, hub.SHARDS, _ADAPTER_CONFIG, _ADAPTER_WEIGHTS),
+    *(hub.CONFIG, hub.WEIGHTS, hub.SHARDS, hub.ADAPTER_CONFIG, _ADAPTER_WEIGHTS),
     *("generation_config.json", "preprocessor_config.json", "processor_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("chat_template.jinja", "chat_template.json"),
@@ -94,7 +94,7 @@ def _write_adapter(
     commit = hub.revision(source)
     base = source.removeprefix("hf://").partition("@")[0] if commit else manifest.local_path(source)
     settings |= {"base_model_name_or_path": str(base), "revision": commit, "inference_mode": True}
-    storage.write_json(folder / _ADAPTER_CONFIG, settings)
+    storage.write_json(folder / hub.ADAPTER_CONFIG, settings)
     _save(tensors, folder / _ADAPTER_WEIGHTS)
 
 
