@@ -2,8 +2,8 @@
 
     python tests/formats/write_fixtures.py /tmp/v2 && mv /tmp/v2 tests/formats
 
-A checkpoint notes its own path, hence the detour. Run it once for each new format version.
-An earlier version's folder never changes.
+A checkpoint notes its own path, hence the detour. Run it once for each new format version,
+and keep the examples whose format is new. An earlier version's folder never changes.
 """
 
 import dataclasses
@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import imagechat_jax
 from imagechat_jax.cli import main as cli
@@ -24,6 +25,7 @@ ENCODER = {"model.encoder.width": 8, "model.encoder.feed_forward": 8}
 SHORT = {"train.steps": 4, "train.eval_every": 4, "train.checkpoint_every": 2}
 # Unpacked, so that its dropout, and so its resumed loss, does not depend on how rows are packed.
 RETRIEVAL = {"model.width": 8, "index_replies": 20, "train.pack": False}
+CANDIDATES = ["A red circle.", "What a dull square!"]
 SWEEP = """from imagechat_jax import load_config
 def get_config():
     return load_config("retrieval:smoke")
@@ -62,6 +64,13 @@ def narrative_model(folder, photo):
     return {"answer": dataclasses.asdict(narrator.ask(photo, "What color is the circle?"))}
 
 
+def vlm_model(folder, photo):
+    shutil.rmtree((model := train("vlm", SHORT, folder)) / "checkpoints")
+    served = imagechat_jax.load_model(model, precision="float32").serve()
+    scores = served.score_candidates(Image.open(photo).convert("RGB"), "Witty", [], CANDIDATES)
+    return {"candidates": dict(zip(CANDIDATES, scores.tolist(), strict=True))}
+
+
 def sweep(folder):
     (file := Path("tiny_sweep.py")).write_text(SWEEP)
     cli.run(["sweep", "run", f"--config={file}", f"--workdir={folder}/sweep"])
@@ -74,6 +83,7 @@ def main(folder):
     folder.mkdir(parents=True)
     photo = shutil.copy(synthetic.folder() / "images/test_000.png", folder / "photo.png")
     expected = dialogue_models(folder, photo) | narrative_model(folder, photo)
+    expected |= vlm_model(folder, photo)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
     sweep(folder)
     ImageMode("resnet18", folder / "image_mode").add([Table(["abc"], np.full((1, 512), 0.5))])

@@ -1,0 +1,25 @@
+"""Models and indexes of format version 2 open in every later release. Never edit v2/."""
+
+import json
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import imagechat_jax
+
+STORED = Path(__file__).with_name("v2")
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+PHOTO = STORED / "photo.png"
+
+
+def test_a_retrieval_model_and_its_index_give_the_same_replies():
+    reply = imagechat_jax.Chatbot(STORED / "retrieval").reply(PHOTO, "Witty")
+    assert {"text": reply.text, "alternatives": list(reply.alternatives)} == EXPECTED["reply"]
+
+
+def test_a_tuned_vlm_gives_the_same_scores():
+    served = imagechat_jax.load_model(STORED / "vlm", precision="float32").serve()
+    texts, expected = zip(*EXPECTED["candidates"].items(), strict=True)
+    found = served.score_candidates(Image.open(PHOTO).convert("RGB"), "Witty", [], texts)
+    assert found == pytest.approx(expected, abs=2e-3)
