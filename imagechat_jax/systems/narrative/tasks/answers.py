@@ -222,7 +222,7 @@ class VqaTask(AnswerClassifierTask):
             "shuffled photos": self._answer(variables, mixed)[0],
             f"always {self.labels[0]}": self.labels[:1] * len(rows),
         }
-        threshold = self.config.narration.open_below
+        threshold = options.narration.get("open_below", self.config.narration.open_below)
         return answer_scores.report(_answered(records), answers, confidence, baselines, threshold)
 
 
