@@ -188,6 +188,7 @@ def tuned(data, tmp_path_factory):
     return folder, api.train(configured(data, QUICK), folder)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_the_same_and_stores_only_the_adapter(data, tuned, tmp_path):
     ignore = shutil.ignore_patterns("model.json", "*.safetensors", "6")
     again = shutil.copytree(tuned[0], tmp_path / "again", ignore=ignore)
@@ -197,6 +198,7 @@ def test_a_resumed_run_ends_the_same_and_stores_only_the_adapter(data, tuned, tm
     assert len(names) == 14 and all(name.startswith("params/decoder/lora/") for name in names)
 
 
+@pytest.mark.slow
 def test_the_served_model_has_the_perplexity_that_training_measured(tuned, tiny, data):
     ours, base = (
         api.evaluate(load_model(m, precision="float32"), data, "valid") for m in (tuned[0], tiny)
@@ -207,6 +209,7 @@ def test_the_served_model_has_the_perplexity_that_training_measured(tuned, tiny,
     assert ours["ppl"] < 0.99 * base["ppl"]
 
 
+@pytest.mark.slow
 def test_fine_tuning_goes_on_from_the_adapter(data, tuned, tmp_path):
     changes = {"data.source": data, "train.steps": 1, "train.learning_rate": 1e-9}
     config = changed(configs.load(f"finetune:{tuned[0]}"), changes)
