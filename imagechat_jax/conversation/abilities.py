@@ -26,7 +26,9 @@ __all__ = [
     "Choice",
     "FollowsProfile",
     "Locates",
+    "NamesRegions",
     "Narrates",
+    "NarratesInStyle",
     "Narrative",
     "Question",
     "Replies",
@@ -98,11 +100,29 @@ class Locates(Protocol):
 
 
 @runtime_checkable
+class NamesRegions(Protocol):
+    """Serves `Narrator.name_region`, and a click or drag on the page."""
+
+    def name_region(self, photo: Image, box: Box) -> str:
+        """Returns a few words for what is in the box, or "" if nothing can be made out."""
+
+
+@runtime_checkable
 class Narrates(Protocol):
     """Serves `narrate` and `Narrator.narrate`."""
 
     def narrate(self, photo: Image, chosen: tuple[str, str] | None) -> Narrative:
         """Tells of the whole photo, or of the part that a question and its answer point to."""
+
+
+@runtime_checkable
+class NarratesInStyle(Protocol):
+    """Serves `narrate --style` and the `style` of `Narrator.narrate`."""
+
+    def narrate_in_style(
+        self, photo: Image, style: str, chosen: tuple[str, str] | None, profile: Profile
+    ) -> Narrative:
+        """As `narrate` or, with no answer `chosen`, as `narrate_for`. The profile may be empty."""
 
 
 @runtime_checkable
@@ -122,7 +142,9 @@ _VERBS: dict[type, str] = {
     Answers: "answer questions",
     Asks: "ask questions",
     Locates: "locate things",
+    NamesRegions: "name regions",
     Narrates: "narrate",
+    NarratesInStyle: "narrate in a style",
     FollowsProfile: "follow a profile",
 }
 

@@ -8,6 +8,7 @@ from typing import Any
 from PIL.Image import Image
 
 from imagechat_jax.conversation import abilities
+from imagechat_jax.core.manifest import DEFAULT_CHAT
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS
 from imagechat_jax.data.photos import Photo, open_photo
@@ -51,7 +52,7 @@ class Chatbot:
         decoding: Mapping[str, Any] | None = None,
         filter_offensive: bool = True,
     ) -> None:
-        loaded, scorer = load_model(model or "starter:retrieval"), None
+        loaded, scorer = load_model(model or DEFAULT_CHAT), None
         if ranker:
             ranking = load_model(ranker)
             scorer = abilities.require(ranking.serve(), abilities.ScoresCandidates, ranking.name)

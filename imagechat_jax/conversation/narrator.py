@@ -7,6 +7,7 @@ from typing import Any
 from imagechat_jax.conversation import abilities
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.conversation.results import Answer, Box, Narrative, Question
+from imagechat_jax.core.manifest import DEFAULT_NARRATOR
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.photos import Photo, open_photo
 from imagechat_jax.errors import UserError
@@ -45,7 +46,7 @@ class Narrator:
         baseline: str | None = None,
         narration: Mapping[str, Any] | None = None,
     ) -> None:
-        loaded = load_model(model or "starter:narrative")
+        loaded = load_model(model or DEFAULT_NARRATOR)
         self._name, self._served = loaded.name, loaded.serve(baseline=baseline, narration=narration)
         self._lock = threading.Lock()
         abilities.require(self._served, (abilities.Narrates, abilities.Answers), self._name)
@@ -75,12 +76,26 @@ class Narrator:
         with self._lock:
             return model.locate(image, _checked("phrase", words))
 
+    def name_region(self, photo: Photo, box: Box) -> str:
+        """Returns a few words for what is in a box, which may be a point, or "" for nothing."""
+        model, image = self._able(abilities.NamesRegions), open_photo(photo)
+        x0, y0, x1, y1 = box
+        if not (0 <= x0 <= x1 <= image.width and 0 <= y0 <= y1 <= image.height):
+            raise UserError(
+                f"The box {box} is not in the photo. "
+                f"Give x0, y0, x1, y1 within {image.width} by {image.height} pixels."
+            )
+        with self._lock:
+            return model.name_region(image, box)
+
     def narrate(
         self,
         photo: Photo,
         question: str | None = None,
         answer: str | None = None,
         profile: Profile | None = None,
+        *,
+        style: str | None = None,
     ) -> Narrative:
         """Tells of the whole photo, or of the part that a person's `answer` points to.
 
@@ -94,6 +109,9 @@ class Narrator:
             chosen = _checked("question", question), _checked("answer", answer)
         image = open_photo(photo)
         with self._lock:
+            if style and style.strip():
+                model, style = self._able(abilities.NarratesInStyle), _checked("style", style)
+                return model.narrate_in_style(image, style, chosen, profile or Profile())
             if profile and not chosen:
                 return self._able(abilities.FollowsProfile).narrate_for(image, profile)
             return self._able(abilities.Narrates).narrate(image, chosen)
