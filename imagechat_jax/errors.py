@@ -9,6 +9,10 @@ class PhotoError(UserError):
     """A photo that is absent, damaged, too large or not an image."""
 
 
+class RefusalError(UserError):
+    """The model will not or cannot respond to this input. Evaluation counts it as wrong."""
+
+
 class StatementError(UserError):
     """A question and an answer that no rule turns into a sentence."""
 

@@ -12,7 +12,7 @@ from imagechat_jax.core.manifest import DEFAULT_CHAT
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS
 from imagechat_jax.data.photos import Photo, open_photo
-from imagechat_jax.errors import UserError
+from imagechat_jax.errors import RefusalError, UserError
 from imagechat_jax.text import safety
 from imagechat_jax.training.model_folder import ModelFolder, load_model
 
@@ -110,7 +110,7 @@ class Chatbot:
             for attempt in range(1, _RESAMPLINGS + 1):
                 kept = kept or self._fit(self._served.resample(*turn, attempt), history)
         if not kept:
-            raise UserError(
+            raise RefusalError(
                 "The model has no reply left that is new and passes the filter. "
                 "Start a new conversation, or index more replies."
             )

@@ -6,7 +6,7 @@ sensitive traits.
 
 import functools
 
-from imagechat_jax.errors import UserError
+from imagechat_jax.errors import RefusalError
 from imagechat_jax.text.offensive import is_offensive
 from imagechat_jax.text.sensitive import is_sensitive
 
@@ -22,7 +22,7 @@ def allows_answer(question: str, answer: str = "") -> bool:
 
 def check_question(question: str) -> None:
     if is_sensitive(question):
-        raise UserError(
+        raise RefusalError(
             "The model does not guess about a person's body, age, gender, origin, religion, "
             "health or sexuality. Ask about something else."
         )
