@@ -19,6 +19,7 @@ __version__ = "0.2.0"
 _HOMES = {
     # Using a model.
     "Chatbot": "conversation.chatbot",
+    "Conversation": "conversation.conversation",
     "Narrator": "conversation.narrator",
     "Profile": "conversation.profile",
     "Reply": "conversation.chatbot",

@@ -9,7 +9,7 @@ Example:
           return history[-1:] or ["Hello!"]
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -153,9 +153,14 @@ def require(served: Any, ability: type | tuple[type, ...], name: str) -> Any:
     """Returns the served model if it has the ability, or one of them. Else says what it can do."""
     if not isinstance(served, ability):
         wanted = ability if isinstance(ability, tuple) else (ability,)
-        can = ", ".join(verb for kind, verb in _VERBS.items() if isinstance(served, kind))
-        raise UserError(
-            f"{name} cannot {' or '.join(_VERBS[kind] for kind in wanted)}. "
-            f"It can {can or 'only be evaluated'}. Give another model."
-        )
+        raise lacking(name, wanted, lambda kind: isinstance(served, kind))
     return served
+
+
+def lacking(name: str, wanted: Sequence[type], has: Callable[[type], bool]) -> UserError:
+    """Returns the error for a model that has none of the `wanted` abilities."""
+    can = ", ".join(verb for kind, verb in _VERBS.items() if has(kind))
+    return UserError(
+        f"{name} cannot {' or '.join(_VERBS[kind] for kind in wanted)}. "
+        f"It can {can or 'only be evaluated'}. Give another model."
+    )

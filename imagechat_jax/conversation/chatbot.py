@@ -38,7 +38,7 @@ class Chatbot:
       second = bot.reply("dog.jpg", "Witty", history=[first.text, "Do you think so?"])
 
     Args:
-      model: A model folder, hf:// name or loaded model. The default is the retrieval starter.
+      model: A model folder, hf:// name or loaded model. The default is the companion.
       ranker: A model that scores candidates, to pick among a generative model's samples.
       decoding: Changes to a generative model's `config.decoding`.
       filter_offensive: Whether to pass over replies that hold an offensive word.
@@ -66,15 +66,22 @@ class Chatbot:
         return tuple(getattr(self._served, "styles", ()))
 
     def reply(
-        self, photo: Photo | None, style: str | None = None, history: Sequence[str] = ()
+        self,
+        photo: Photo | None,
+        style: str | None = None,
+        history: Sequence[str] = (),
+        *,
+        unlike: Sequence[str] = (),
     ) -> Reply:
-        """Returns the next turn, which repeats nothing in `history`.
+        """Returns the next turn, which repeats nothing in `history` and is none of `unlike`.
 
         `photo` is a path, a file's bytes, an open file, a PIL image or a NumPy array. `history`
         holds all that both speakers have said, oldest first.
         """
         turn = _checked(photo, style, history)
-        return self._choose(self._served.replies(*turn), turn)
+        if unlike and isinstance(self._served, abilities.Resamples):
+            return self._choose((), turn, unlike)  # Its best has been tried.
+        return self._choose(self._served.replies(*turn), turn, unlike)
 
     def stream(
         self, photo: Photo | None, style: str | None = None, history: Sequence[str] = ()
@@ -103,8 +110,8 @@ class Chatbot:
         else:
             yield text[len(shown) :] if self._allows(text) else "..."
 
-    def _choose(self, candidates: Iterable[str], turn: _Turn) -> Reply:
-        history = turn[2]
+    def _choose(self, candidates: Iterable[str], turn: _Turn, unlike: Sequence[str] = ()) -> Reply:
+        history = [*turn[2], *unlike]
         kept = self._fit(candidates, history)
         if isinstance(self._served, abilities.Resamples):
             for attempt in range(1, _RESAMPLINGS + 1):

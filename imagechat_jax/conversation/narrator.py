@@ -1,5 +1,6 @@
 """Narratives about a photo: automatic, led by a person's answer, or by their earlier ones."""
 
+import dataclasses
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from imagechat_jax.conversation import abilities
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.conversation.results import Answer, Box, Narrative, Question
-from imagechat_jax.core.manifest import DEFAULT_NARRATOR
+from imagechat_jax.core.manifest import default_narrator
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.photos import Photo, open_photo
 from imagechat_jax.errors import UserError
@@ -31,7 +32,8 @@ class Narrator:
       print(narrator.narrate("dog.jpg", asked.text, asked.choices[0]).text)
 
     Args:
-      model: A model that answers or narrates. The default is the narrative starter.
+      model: A model that answers or narrates. The default is the companion or, with
+        `baseline` or `narration`, the narrative starter.
       baseline: Narrate as one of the paper's baselines does. "captions", "stories" and
         "narratives" write sentences directly. "no_question" is led by answers without their
         questions, and "random_match" applies a profile as learned from mismatched users.
@@ -46,7 +48,7 @@ class Narrator:
         baseline: str | None = None,
         narration: Mapping[str, Any] | None = None,
     ) -> None:
-        loaded = load_model(model or DEFAULT_NARRATOR)
+        loaded = load_model(model or default_narrator(baseline or narration))
         self._name, self._served = loaded.name, loaded.serve(baseline=baseline, narration=narration)
         self._lock = threading.Lock()
         abilities.require(self._served, (abilities.Narrates, abilities.Answers), self._name)
@@ -121,7 +123,8 @@ class Narrator:
         said = _checked("question", question), _checked("answer", answer)
         model, image = self._able(abilities.FollowsProfile), open_photo(photo)
         with self._lock:
-            return Profile((*profile.choices, model.remember(image, *said)))
+            choices = (*profile.choices, model.remember(image, *said))
+        return dataclasses.replace(profile, choices=choices)
 
     def _able(self, ability: type) -> Any:
         return abilities.require(self._served, ability, self._name)

@@ -18,6 +18,11 @@ DEFAULT_CHAT, DEFAULT_NARRATOR = "starter:retrieval", "starter:narrative"
 _FORMAT, _VERSION = "imagechat model", 2
 
 
+def default_narrator(paper_options: object = None) -> str:
+    """Baselines and `narration` settings belong to the narrative system, so they imply it."""
+    return "starter:narrative" if paper_options else DEFAULT_NARRATOR
+
+
 def local_path(folder: storage.PathLike) -> Path:
     if storage.is_url(folder):
         raise UserError(f"{folder} is a URL. Mount the bucket and give the local path.")

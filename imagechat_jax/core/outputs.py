@@ -21,7 +21,9 @@ from imagechat_jax.core import storage
 from imagechat_jax.core.folders import Folder
 from imagechat_jax.errors import UserError
 
-Kind = Literal["predictions", "narrative figure", "study figure", "profile", "study"]
+Kind = Literal[
+    "predictions", "narrative figure", "study figure", "profile", "conversation", "study"
+]
 Inputs = Iterable[storage.PathLike | None]  # Files, and folders of them. Absent ones are ignored.
 
 _SEAL_BYTES = 33
@@ -131,8 +133,8 @@ def named_in(config: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _is_own(path: Path, kind: Kind) -> bool:
-    if kind == "profile":
-        return has_format(path, "imagechat profile")
+    if kind in ("profile", "conversation"):
+        return has_format(path, f"imagechat {kind}")
     # A study has no seal, so it is never replaced unasked: it may hold people's answers.
     content = path.read_bytes() if path.stat().st_size <= _LARGEST_OWN else b""
     return content[-_SEAL_BYTES:] == _seal(kind, content[:-_SEAL_BYTES])

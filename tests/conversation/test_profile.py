@@ -18,10 +18,12 @@ STORED = {
 }
 
 
-def test_version_1_is_written_and_read(tmp_path):
-    PROFILE.save(path := tmp_path / "new" / "me.json")
-    assert json.loads(path.read_text()) == STORED
-    assert Profile.load(path) == PROFILE
+def test_version_2_is_written_and_both_versions_are_read(tmp_path):
+    PROFILE.add("old cars").save(path := tmp_path / "new" / "me.json")
+    assert json.loads(path.read_text()) == STORED | {"format_version": 2, "interests": ["old cars"]}
+    assert "Zoë" in path.read_text()
+    assert Profile.load(path) == PROFILE.add("old cars")
+    assert Profile.from_json(json.dumps(STORED)) == PROFILE
     assert Profile.load(path).choices[0].vector.tolist() == [0.5, -2.0]
 
 
@@ -51,6 +53,46 @@ def test_a_dropped_choice_stays_dropped_and_overwrite_starts_afresh(tmp_path):
     assert answers(path) == ["dog", "boat"]
     Profile().save(path, overwrite=True)
     assert answers(path) == []
+
+
+def test_topics_are_newest_first_and_forgetting_one_drops_its_choices():
+    profile = added(added(Profile(), "a cat"), "bus").add("birds").add("Cats").add("a bird")
+    assert profile.interests == ("Cats", "a bird")
+    assert profile.topics == ("a bird", "Cats", "bus")
+    assert profile.forget("the cat").forget("buses") == Profile(interests=("a bird",))
+    assert Profile().add("wine").add("wins").add("glasses").forget("glass").topics == (
+        "wins",
+        "wine",
+    )
+    with pytest.raises(UserError, match="in words"):
+        profile.add(" ?")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_profile_written_by_hand_opens(tmp_path, encoding):
+    text = """{"format": "imagechat profile", "format_version": 2,
+        "interests": ["cafés", "", " old  cars", "Cafés"]}"""
+    (path := tmp_path / "me.json").write_text(text, encoding)
+    Profile.load(path).add("birds").save(path)
+    assert Profile.load(path).interests == ("old cars", "Cafés", "birds")
+
+
+def test_what_either_of_two_editors_adds_is_kept_and_what_either_forgets_stays_out(tmp_path):
+    added(Profile(), "boat").add("cats").add("dogs").save(path := tmp_path / "me.json")
+    first, second = Profile.load(path), Profile.load(path)
+    first.forget("cats").forget("boat").add("kites").save(path)
+    assert Profile.load(path).topics == ("kites", "dogs")
+    (second := second.forget("dogs").add("trams")).save(path)
+    assert Profile.load(path).topics == ("trams", "kites")
+    second.add("cats").save(path)
+    assert Profile.load(path).topics == ("cats", "trams", "kites")
+
+
+def test_saving_into_another_profile_joins_the_two(tmp_path):
+    added(Profile(), "boat").add("cats").save(tmp_path / "a.json")
+    Profile().add("dogs").save(tmp_path / "b.json")
+    Profile.load(tmp_path / "a.json").save(tmp_path / "b.json")
+    assert Profile.load(tmp_path / "b.json").topics == ("cats", "dogs", "boat")
 
 
 def test_processes_that_update_at_once_keep_every_answer(tmp_path):
@@ -84,7 +126,10 @@ def test_save_spares_a_file_that_is_no_profile(tmp_path):
     [
         (json.dumps(STORED)[:-9], "not valid JSON"),
         ("[]", "not an imagechat profile"),
-        (json.dumps({**STORED, "format_version": 2}), "Upgrade"),
+        (json.dumps({**STORED, "format_version": 3}), "Upgrade"),
+        (json.dumps({**STORED, "format_version": 2, "interests": "cats"}), "no list of interests"),
+        (json.dumps({**STORED, "format_version": 2, "interests": ["cats", 7]}), "interest 2"),
+        (json.dumps({**STORED, "format_version": 2, "intrests": ["cats"]}), "intrests"),
         (json.dumps({**STORED, "choices": None}), "no list"),
         (json.dumps({**STORED, "choices": [3]}), "choice 1"),
         (json.dumps(STORED).replace("ADgAwA==", "ADgA"), "choice 1"),

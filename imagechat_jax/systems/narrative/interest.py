@@ -90,9 +90,16 @@ def _backbone_key(task: Preference) -> str:
 
 
 def predicted_choice(scene: Scene, profile: Profile, part: str) -> tuple[str, str] | None:
-    """Equation 5: the question and answer that this person would most likely pick here."""
+    """Equation 5: the question and answer that this person would most likely pick here.
+
+    A visible thing that they have named as an interest needs no predicting.
+    """
     task, variables = scene.parts.get(part, Preference)
-    if not (known := [made for made in profile.choices if task.label_id(made.answer) >= 0]):
+    for words in reversed(profile.interests):
+        if thing := things.first_named(words, scene.things):
+            return FALLBACK, thing
+    named = [Choice(FALLBACK, things.usual_name(words)) for words in profile.interests]
+    if not (known := [c for c in (*named, *profile.choices) if task.label_id(c.answer) >= 0]):
         _log.warning("The model knows none of the profile's answers, so the profile is not used.")
         return None
     if not (offers := [offer for offer in _offers(scene) if task.label_id(offer[1]) >= 0]):
