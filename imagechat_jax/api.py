@@ -1,11 +1,13 @@
 """The functions behind the commands. Heavy layers are imported when they are first needed."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
 
 from imagechat_jax.core import configs, outputs
+from imagechat_jax.core.manifest import DEFAULT_CHAT
 from imagechat_jax.core.storage import PathLike, writing
 from imagechat_jax.errors import UserError
 
@@ -50,6 +52,11 @@ def evaluate(
     parts: Sequence[str] = (),
     narration: Mapping[str, Any] | None = None,
     narratives: PathLike | None = None,
+    rows: Sequence[str] = (),
+    styled: PathLike | None = None,
+    pope: PathLike | None = None,
+    phrases: PathLike | None = None,
+    output: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Scores a model on a split.
@@ -69,31 +76,39 @@ def evaluate(
       ranker: A model that scores candidates, to pick among a generator's samples.
       decoding: Changes to the model's `config.decoding`.
       predictions: A file to write the model's outputs to.
-      parts: Of a narrative or vision-language model's scores, only these.
+      parts: Of a narrative or vision-language model's scores, only these. `["conversation"]`
+        is the table of what any model says about annotated photos, as it is served.
       narration: Changes to the model's `config.narration`.
       narratives: A file of another system's narratives, to score alone or beside `model`.
-      overwrite: Whether `predictions` may replace a file that is not earlier predictions.
+      rows: Of the conversation table, only these.
+      styled: Dialogues that teach its style judge. The default is `image_chat` beside `source`.
+      pope: Its POPE questions, as a file or a folder. The default is `pope` beside `source`.
+      phrases: A file of phrases with their boxes, for it to locate.
+      output: A folder for the scores and a record of each example.
+      overwrite: Whether `predictions` and `output` may replace other files than earlier ones.
 
     Returns:
       The scores as percentages, each perhaps with its `NAME_interval`, and any `baselines`.
     """
     from imagechat_jax.core import sharding
+    from imagechat_jax.scoring import results, table
     from imagechat_jax.training import evaluation, narrative_scores
     from imagechat_jax.training.model_folder import load_model
     from imagechat_jax.training.task import EvalOptions
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
-    names = (model or ("" if narratives else "starter:retrieval"), judge, ranker)
-    scored, judging, ranking = models = [load_model(name) if name else None for name in names]
+    default = DEFAULT_CHAT if table.PART in parts else "" if narratives else "starter:retrieval"
+    models = [load_model(name) if name else None for name in (model or default, judge, ranker)]
+    scored, judging, ranking = models
+    inputs = [source, images, narratives, styled, pope, phrases]
+    inputs += [path for found in models if found for path in _files_of(found)]
     if target := predictions:
-
-        def check() -> str:
-            inputs = [source, images, narratives]
-            inputs += [path for found in models if found for path in _files_of(found)]
-            return str(outputs.check_file(target, "predictions", inputs, overwrite))
-
-        predictions = sharding.on_lead(check)
+        predictions = sharding.on_lead(
+            lambda: str(outputs.check_file(target, "predictions", inputs, overwrite))
+        )
+    if folder := output:
+        output = sharding.on_lead(lambda: results.check_folder(folder, inputs, overwrite))
     options = EvalOptions(
         shuffle=shuffle or "",
         limit=limit,
@@ -108,6 +123,13 @@ def evaluate(
     changes = {"source": source, "images": images, "missing_photos": missing_photos}
     data = {name: str(value) for name, value in changes.items() if value}
     split = "valid" if split == "val" else split
+    request = table.Request(rows, *(str(path or "") for path in (styled, pope, phrases)))
+    if scored and table.PART in parts:
+        scores, records = table.evaluate(scored, split, data, options, request)
+        if output and sharding.is_lead():
+            results.write(Path(output), scored.name, scores, records)
+        return scores
+    request.refuse()
     if scored is None:
         return narrative_scores.score_file(split, data, options)
     return evaluation.evaluate(scored, split, data, options)

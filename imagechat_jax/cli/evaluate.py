@@ -1,6 +1,7 @@
 """Usage: imagechat evaluate [--model=DIR] [--source=DIR] [--split=test]
 
 Scores a model beside its baselines. Scores are percentages, with 95% intervals.
+--parts=conversation scores what any model says about annotated photos, as it is served.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from absl import flags
 
 from imagechat_jax import api
 from imagechat_jax.cli import common, decoding_flags, host_flags, model_flags, scores
+from imagechat_jax.core.manifest import DEFAULT_CHAT
 
 _TEXT_FLAGS = {
     "model": "A model folder or hf:// name. The default is the retrieval starter.",
@@ -20,6 +22,10 @@ _TEXT_FLAGS = {
     "ranker": "A model that scores candidates, to pick among a generator's samples.",
     "predictions": "A file to write the model's outputs to. For answers, the VQA server's format.",
     "narratives": "A file of another system's narratives, to score alone or beside --model.",
+    "styled": "Dialogues that teach the style judge. The default is image_chat beside --source.",
+    "pope": "POPE's questions, as a file or a folder. The default is pope beside --source.",
+    "phrases": "A file of phrases with their boxes, for the conversation table to locate.",
+    "output": "A folder for the scores and a record of each example.",
 }
 
 
@@ -31,6 +37,7 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_list(
         "parts", [], "Score only these, as in answers,narration or replies,ranking.", values
     )
+    flags.DEFINE_list("rows", [], "Of the conversation table, only these, as in ask,pope.", values)
     decoding_flags.define(values)
     model_flags.define(values)
     common.define_overwrite(values)
@@ -41,13 +48,15 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
     given = {name: values[name].value for name in _TEXT_FLAGS}
+    default = DEFAULT_CHAT if "conversation" in values.parts else "starter:retrieval"
     if values.model or not values.narratives:
-        given["model"] = model_flags.load(values.model or "starter:retrieval", values)
+        given["model"] = model_flags.load(values.model or default, values)
     result = api.evaluate(
         **given,
         split=values.split,
         limit=values.limit,
         parts=values.parts,
+        rows=values.rows,
         decoding=decoding_flags.given(values),
         overwrite=values.overwrite,
     )

@@ -16,6 +16,8 @@ def report(scores: Mapping[str, Any]) -> str:
     """Returns a table with a row for the whole and for each breakdown, then the other figures."""
     if "parts" in scores:
         return "\n\n".join(f"{name}\n{report(part)}" for name, part in scores["parts"].items())
+    if "rows" in scores:
+        return _by_measure(scores)
     rows = {"all": scores}
     for name, value in scores.items():
         if isinstance(value, Mapping) and all(isinstance(v, Mapping) for v in value.values()):
@@ -30,6 +32,18 @@ def report(scores: Mapping[str, Any]) -> str:
     rest = [f"{n.replace('_', ' ')}: {_cell(scores, n)}" for n in names if n not in columns]
     notes = [f"{name}: {value}" for name, value in scores.items() if isinstance(value, str)]
     return "\n".join([common.table([["", *columns], *cells]), "", *notes, *rest])
+
+
+def _by_measure(scores: Mapping[str, Any]) -> str:
+    """The conversation table's rows share no measure, so each measure gets a line."""
+    cells = [["", "", "of"]]
+    for label, row in scores["rows"].items():
+        for name in (name for name in row if f"{name}_count" in row):
+            cells.append([f"{label}: {name}", _cell(row, name), _cell(row, f"{name}_count")])
+        if row["refused"]:
+            cells.append([f"{label}: refused", _cell(row, "refused"), _cell(row, "examples")])
+    rest = [f"{name.replace('_', ' ')}: {_cell(scores, name)}" for name in _figures(scores)]
+    return "\n".join([common.table(cells), "", f"split: {scores['split']}", *rest])
 
 
 def _figures(row: Mapping[str, Any]) -> list[str]:

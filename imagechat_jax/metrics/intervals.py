@@ -1,4 +1,4 @@
-"""95% confidence intervals for the mean of a bounded measure, with clustered examples."""
+"""95% confidence intervals for the mean of a measure, with clustered examples."""
 
 import math
 
@@ -46,6 +46,19 @@ def mean_interval(
         return mean + (end - mean) * (b + math.sqrt(b * b + 4 * a * c)) / (2 * a)
 
     return mean, [bound(scale[0]), bound(scale[1])]
+
+
+def unbounded_interval(values: ArrayLike, groups: ArrayLike) -> tuple[float, list[float]]:
+    """Returns the mean of a measure without a scale, such as length, and Student's interval."""
+    from scipy import stats
+
+    values = np.asarray(values, np.float64)
+    mean, freedom = float(values.mean()), len(np.unique(np.asarray(groups))) - 1
+    if not freedom:
+        return mean, []
+    size = max(_effective_size(values, groups) - 1, 1)
+    margin = float(stats.t.ppf(0.975, freedom) * values.std() / math.sqrt(size))
+    return mean, [mean - margin, mean + margin]
 
 
 def _effective_size(values: np.ndarray, groups: ArrayLike | None) -> float:

@@ -94,31 +94,35 @@ class Judges:
 
     def styles(self, replies: Sequence[str]) -> np.ndarray:
         """Returns each reply's percentile for its turn's style, or NaN for an unknown style."""
-        classifier, wanted = self._classifier
+        corpus, judge = self.turns.corpus, self._style_judge
+        wanted = np.array([*corpus.styles, ""], object)[corpus.style]
         return np.array(
             [
-                classifier.percentile(text, style) if classifier and style >= 0 else np.nan
-                for text, style in zip(replies, wanted[self.turns.corpus.style], strict=True)
+                judge.percentile(text, style) if judge.knows(style) else np.nan
+                for text, style in zip(replies, wanted, strict=True)
             ]
         )
 
     @functools.cached_property
-    def _classifier(self) -> tuple[StyleClassifier | None, np.ndarray]:
-        """Also returns its number for each of the split's styles, and then -1 for none."""
-        train = self.train
-        known = Styles(()).extended(train.styles if train else ())
+    def _style_judge(self) -> "StyleJudge":
+        return StyleJudge(self.train)
 
-        def numbers(corpus: Corpus) -> np.ndarray:
-            found = map(known.find, corpus.styles)
-            return np.array([*(-1 if n is None else n for n in found), -1])
 
-        if not train or len(known.names) < 2:
-            return None, numbers(self.turns.corpus)
-        styled = train.take(train.style >= 0)
-        labels = numbers(train)[styled.style].tolist()
-        return StyleClassifier(styled.replies(), labels, len(known.names)), numbers(
-            self.turns.corpus
-        )
+class StyleJudge:
+    """Tells how well a text fits a named style, by people's replies in a train split."""
+
+    def __init__(self, train: Corpus | None) -> None:
+        self._known = known = Styles(()).extended(train.styles if train else ())
+        if train and len(known.names) > 1:
+            styled = train.take(train.style >= 0)
+            labels = np.array([*map(known.index, train.styles)])[styled.style].tolist()
+            self._classifier = StyleClassifier(styled.replies(), labels, len(known.names))
+
+    def knows(self, style: str) -> bool:
+        return len(self._known.names) > 1 and self._known.find(style) is not None
+
+    def percentile(self, text: str, style: str) -> float:
+        return self._classifier.percentile(text, self._known.index(style))
 
 
 class ReplyScores:

@@ -26,6 +26,10 @@ ANSWER = "--question=What? --answer=circle"
 # For each flag that writes: a command, and the files that it would replace.
 WRITING = {
     "evaluate --predictions": ("evaluate --model={generator} --predictions=out/a", ["a"]),
+    "evaluate --output": (
+        "evaluate --model={retriever} --output=out",
+        ["scores.json", "records.jsonl"],
+    ),
     "narrate --figure": ("narrate photo.png --figure=out/a.png", ["a.png"]),
     "narrate --profile": (f"narrate photo.png {ANSWER} --profile=out/a", ["a"]),
     "train --workdir": (
@@ -49,6 +53,7 @@ WRITING = {
 ADDING = {"cache_dir", "download --images"}
 # Flags that take text and write nothing. Numbers and switches name no file.
 READING = {
+    *("rows", "styled", "pope", "phrases"),
     *("answer", "archive_url", "backbone", "baseline", "baselines", "config", "coordinator"),
     *("history", "host", "image_mode", "images", "judge", "kind", "missing_photos", "model"),
     *("narratives", "parts", "photo_url", "question", "ranker", "replies", "shuffle", "source"),

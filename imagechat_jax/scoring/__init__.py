@@ -1,0 +1,1 @@
+"""Scoring any system by its abilities alone, and reporting and comparing the results."""
