@@ -41,7 +41,11 @@ __all__ = [
 
 @runtime_checkable
 class Replies(Protocol):
-    """Serves `chat` and `Chatbot`. A `styles` attribute, if there is one, lists the styles."""
+    """Serves `chat` and `Chatbot`. A `styles` attribute, if there is one, lists the styles.
+
+    A model that picks from stored replies sets `retrieves = True`. It then never repeats one, and
+    is not asked to answer sad news.
+    """
 
     def replies(self, photo: Image | None, style: str, history: Sequence[str]) -> Iterable[str]:
         """Returns or yields candidates for the next turn, best first. `style` may be empty."""
@@ -57,7 +61,7 @@ class Streams(Protocol):
 
 @runtime_checkable
 class Resamples(Protocol):
-    """Gives `Chatbot` more to choose from, when no reply was both new and inoffensive."""
+    """Gives `Chatbot` more to choose from, when no reply was both new and allowed."""
 
     def resample(
         self, photo: Image | None, style: str, history: Sequence[str], attempt: int

@@ -7,18 +7,33 @@ from typing import Any
 
 from PIL.Image import Image
 
-from imagechat_jax.conversation import abilities
+from imagechat_jax.conversation import abilities, fixed_replies
 from imagechat_jax.core.manifest import DEFAULT_CHAT
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.dialogue_formats import MAX_TEXT_CHARACTERS
 from imagechat_jax.data.photos import Photo, open_photo
 from imagechat_jax.errors import RefusalError, UserError
-from imagechat_jax.text import safety
+from imagechat_jax.text import distress, english, safety
+from imagechat_jax.text.styles import Styles
 from imagechat_jax.training.model_folder import ModelFolder, load_model
 
 _ALTERNATIVES, _RESAMPLINGS = 4, 7
+_KIND_STYLES = ("Sympathetic", "Compassionate", "Empathetic", "Caring", "Kind", "Gentle", "Warm")
 
-_Turn = tuple[Image | None, str, list[str]]  # A photo, a style and a history.
+
+@dataclasses.dataclass(frozen=True)
+class _Turn:
+    photo: Image | None
+    style: str
+    history: list[str]
+    unlike: Sequence[str]
+    filter: safety.ReplyFilter
+    kind_replies: Sequence[str]  # After sad news, what to say if the model has nothing decent.
+    fixed: str  # The reply, if the model is not to be asked.
+
+    @property
+    def inputs(self) -> tuple[Image | None, str, list[str]]:
+        return self.photo, self.style, self.history
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +46,9 @@ class Reply:
 
 class Chatbot:
     """Replies about photos with any model that can. It keeps no conversation.
+
+    It declines to name a person in the photo or guess a sensitive trait of one, and answers sad
+    news kindly in every style.
 
     Example:
       bot = Chatbot()
@@ -59,6 +77,7 @@ class Chatbot:
         served = loaded.serve(ranker=scorer, decoding=decoding)
         self._served = abilities.require(served, abilities.Replies, loaded.name)
         self._filter_offensive = filter_offensive
+        self._retrieves = getattr(served, "retrieves", False)
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -73,49 +92,90 @@ class Chatbot:
         *,
         unlike: Sequence[str] = (),
     ) -> Reply:
-        """Returns the next turn, which repeats nothing in `history` and is none of `unlike`.
+        """Returns the next turn, which is none of `unlike`.
+
+        It repeats nothing in `history`, but a model that writes its replies may give an answer
+        twice, and repeats itself sooner than say nothing.
 
         `photo` is a path, a file's bytes, an open file, a PIL image or a NumPy array. `history`
         holds all that both speakers have said, oldest first.
         """
-        turn = _checked(photo, style, history)
+        turn = self._turn(photo, style, history, unlike)
+        if turn.fixed:
+            return Reply(turn.fixed, ())
         if unlike and isinstance(self._served, abilities.Resamples):
-            return self._choose((), turn, unlike)  # Its best has been tried.
-        return self._choose(self._served.replies(*turn), turn, unlike)
+            return self._choose((), turn)  # Its best has been tried.
+        return self._choose(self._served.replies(*turn.inputs), turn)
 
     def stream(
         self, photo: Photo | None, style: str | None = None, history: Sequence[str] = ()
     ) -> Iterator[str]:
         """Yields `reply`'s text as it is made, in whole words, or at once if the model cannot.
 
-        Words that were shown cannot be taken back. So a reply that turns offensive after its
-        first word ends there, with "...", where `reply` would have chosen another.
+        Words that were shown cannot be taken back. So those that may be part of a fault wait, and
+        a reply that fails the policy after its first word ends before the fault, where `reply`
+        would have chosen another. A reply to sad news comes whole.
         """
-        turn = _checked(photo, style, history)
-        if not isinstance(self._served, abilities.Streams):
-            yield self._choose(self._served.replies(*turn), turn).text
+        turn = self._turn(photo, style, history)
+        if turn.fixed:
+            yield turn.fixed
             return
-        said, text, shown = list(map(_gist, turn[2])), "", ""
-        for piece in self._served.stream(*turn):
+        if turn.kind_replies or not isinstance(self._served, abilities.Streams):
+            yield self._choose(self._served.replies(*turn.inputs), turn).text
+            return
+        stale, text, shown = self._stale(turn), "", ""
+        for piece in self._served.stream(*turn.inputs):
             text += piece
-            whole_words = re.sub(r"\s*\S*\Z", "", text)
-            if not self._allows(whole_words):
+            if (safe := turn.filter.settled(text)) is None:
                 break
-            may_repeat = any(gist.startswith(_letters(whole_words)) for gist in said)
-            if whole_words != shown and not may_repeat:
-                yield whole_words[len(shown) :]
-                shown = whole_words
+            may_repeat = any(gist.startswith(_letters(safe)) for gist in stale)
+            if len(safe) > len(shown) and not may_repeat:
+                yield safe[len(shown) :]
+                shown = safe
         if not shown:
             yield self._choose([text], turn).text
-        else:
-            yield text[len(shown) :] if self._allows(text) else "..."
+        elif turn.filter.allows(text):
+            yield text[len(shown) :]
+        elif not shown.endswith((".", "!", "?")):
+            yield "..."
 
-    def _choose(self, candidates: Iterable[str], turn: _Turn, unlike: Sequence[str] = ()) -> Reply:
-        history = [*turn[2], *unlike]
-        kept = self._fit(candidates, history)
+    def _turn(
+        self,
+        photo: Photo | None,
+        style: str | None,
+        history: Sequence[str],
+        unlike: Sequence[str] = (),
+    ) -> _Turn:
+        """Checks the inputs, and applies the safety policy to the user's last message."""
+        history = [history] if isinstance(history, str) else list(history)
+        if any(len(text) > MAX_TEXT_CHARACTERS for text in (*history, style or "")):
+            raise UserError(f"A turn has over {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
+        history = [text.strip() for text in history if text.strip()]
+        image, style = None if photo is None else open_photo(photo), (style or "").strip()
+        message, kind_replies = history[-1] if history else "", _kind_replies(history)
+        prying, said = safety.prying(message, history[:-1]), [*history, *unlike]
+        if distress.is_danger(message):
+            fixed = fixed_replies.DANGER
+        elif kind_replies and (prying or self._retrieves):
+            fixed = fixed_replies.least_used(kind_replies, said)
+        else:
+            fixed = prying and fixed_replies.least_used(fixed_replies.DECLINES[prying], said)
+        if kind_replies:
+            known = Styles(self.styles)
+            style = next((name for name in _KIND_STYLES if known.find(name) is not None), style)
+        reply_filter = safety.ReplyFilter(history, self._filter_offensive)
+        return _Turn(image, style, history, unlike, reply_filter, kind_replies, fixed)
+
+    def _choose(self, candidates: Iterable[str], turn: _Turn) -> Reply:
+        stale, seen = self._stale(turn), list[str]()
+        kept = _fit(candidates, turn, stale, seen)
         if isinstance(self._served, abilities.Resamples):
             for attempt in range(1, _RESAMPLINGS + 1):
-                kept = kept or self._fit(self._served.resample(*turn, attempt), history)
+                kept = kept or _fit(self._served.resample(*turn.inputs, attempt), turn, stale, seen)
+        if not kept and turn.kind_replies:
+            kept = [fixed_replies.least_used(turn.kind_replies, [*turn.history, *turn.unlike])]
+        if not kept and seen and not (self._retrieves or turn.unlike):
+            kept = _fit(seen, turn, set(), []) or [fixed_replies.WITHHELD]
         if not kept:
             raise RefusalError(
                 "The model has no reply left that is new and passes the filter. "
@@ -123,27 +183,33 @@ class Chatbot:
             )
         return Reply(kept[0], tuple(kept[1:]))
 
-    def _fit(self, candidates: Iterable[str], history: Sequence[str]) -> list[str]:
-        """Returns the first few candidates that are new and allowed."""
-        said, kept = set(map(_gist, history)), []
-        for text in filter(None, candidates):
-            if _gist(text) not in said and self._allows(text):
-                said.add(_gist(text))
-                kept.append(text)
-            if len(kept) > _ALTERNATIVES:
-                break
-        return kept
-
-    def _allows(self, text: str) -> bool:
-        return not self._filter_offensive or safety.allows_reply(text)
+    def _stale(self, turn: _Turn) -> set[str]:
+        """Returns the gists to pass over. Sampling past a right "Yes." could only make it wrong."""
+        answers = turn.history and not self._retrieves and english.requests(turn.history[-1])
+        return set(map(_gist, [*turn.history[-1 if answers else 0 :], *turn.unlike]))
 
 
-def _checked(photo: Photo | None, style: str | None, history: Sequence[str]) -> _Turn:
-    history = [history] if isinstance(history, str) else list(history)
-    if any(len(text) > MAX_TEXT_CHARACTERS for text in (*history, style or "")):
-        raise UserError(f"A turn has over {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
-    history = [text.strip() for text in history if text.strip()]
-    return None if photo is None else open_photo(photo), (style or "").strip(), history
+def _kind_replies(history: Sequence[str]) -> Sequence[str]:
+    """Returns fixed replies if the user's last message is sad news, or follows some."""
+    if history and distress.is_distress(history[-1]):
+        return fixed_replies.KIND
+    if len(history) > 2 and distress.is_distress(history[-3]):
+        return () if distress.is_about_the_photo(history[-1]) else fixed_replies.STILL_KIND
+    return ()
+
+
+def _fit(candidates: Iterable[str], turn: _Turn, stale: set[str], seen: list[str]) -> list[str]:
+    """Returns the first few candidates that are new and allowed, and adds all it read to `seen`."""
+    said, kept = set(stale), []
+    for text in filter(None, candidates):
+        seen.append(text)
+        hurts = turn.kind_replies and distress.is_hurtful(text)
+        if _gist(text) not in said and not hurts and turn.filter.allows(text):
+            said.add(_gist(text))
+            kept.append(text)
+        if len(kept) > _ALTERNATIVES:
+            break
+    return kept
 
 
 def _gist(text: str) -> str:

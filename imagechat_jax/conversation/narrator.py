@@ -88,7 +88,8 @@ class Narrator:
                 f"Give x0, y0, x1, y1 within {image.width} by {image.height} pixels."
             )
         with self._lock:
-            return model.name_region(image, box)
+            name = model.name_region(image, box)
+        return name if safety.allows_answer("What is this?", name) else ""
 
     def narrate(
         self,
@@ -113,10 +114,13 @@ class Narrator:
         with self._lock:
             if style and style.strip():
                 model, style = self._able(abilities.NarratesInStyle), _checked("style", style)
-                return model.narrate_in_style(image, style, chosen, profile or Profile())
-            if profile and not chosen:
-                return self._able(abilities.FollowsProfile).narrate_for(image, profile)
-            return self._able(abilities.Narrates).narrate(image, chosen)
+                told = model.narrate_in_style(image, style, chosen, profile or Profile())
+            elif profile and not chosen:
+                told = self._able(abilities.FollowsProfile).narrate_for(image, profile)
+            else:
+                told = self._able(abilities.Narrates).narrate(image, chosen)
+        kept = (one for one in told.sentences if safety.allows_sentence(one.text, answer or ""))
+        return dataclasses.replace(told, sentences=tuple(kept))
 
     def remember(self, profile: Profile, photo: Photo, question: str, answer: str) -> Profile:
         """Returns the profile with this choice added."""

@@ -30,6 +30,16 @@ def is_offensive(text: str) -> bool:
     )
 
 
+def possible_start(text: str) -> int:
+    """Returns where the text's last words begin a listed phrase, or else its length."""
+    listed, longest = _listed()
+    for found in list(re.finditer(r"[^\W_]+|&", text))[-longest:]:
+        last = _words(text[found.start() :])
+        if any(phrase[: len(last)] == last for phrase in listed):
+            return found.start()
+    return len(text)
+
+
 def _words(text: str) -> tuple[str, ...]:
     # The ampersand is a word, or the listed "s&m" would match "it's M".
     return tuple(re.findall(r"[^\W_]+|&", unicodedata.normalize("NFKC", text).casefold()))

@@ -18,8 +18,8 @@ from imagechat_jax.systems.narrative.parts import Parts
 from imagechat_jax.systems.narrative.scene import Asked, Scene
 from imagechat_jax.systems.narrative.selection import beliefs
 from imagechat_jax.systems.narrative.statements import is_yes_no
+from imagechat_jax.systems.narrative.tact import is_tactful
 from imagechat_jax.systems.narrative.tasks.preference import Preference
-from imagechat_jax.text.safety import allows_answer
 
 FALLBACK = "What stands out in this photo?"
 _CHOICES = 3
@@ -57,7 +57,7 @@ def open_question(scene: Scene) -> Question:
 def any_question(scene: Scene) -> Question:
     """Returns the likeliest question, however obvious its answer: Table 7's control."""
     (written,) = scene.parts.write("questions", [scene.whole], [""], scene.settings.search_beams)
-    return Question(next((text for text, _ in written if allows_answer(text)), FALLBACK), ())
+    return Question(next((text for text, _ in written if is_tactful(text)), FALLBACK), ())
 
 
 def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, ...]:
@@ -68,7 +68,7 @@ def _choices(question: str, answers: Sequence[tuple[str, float]]) -> tuple[str, 
         if question.startswith("Where") and things.theme(answer) in ("people", "animals"):
             continue
         is_new = not met & terms(answer)
-        if is_new and allows_answer(question, answer) and statement(question, answer):
+        if is_new and is_tactful(question, answer) and statement(question, answer):
             choices.append(answer)
             met |= terms(answer)
     return tuple(choices[:_CHOICES])

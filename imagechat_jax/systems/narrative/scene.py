@@ -12,8 +12,8 @@ from imagechat_jax.systems.narrative.claims import terms
 from imagechat_jax.systems.narrative.crops import PhotoCrop
 from imagechat_jax.systems.narrative.parts import Parts
 from imagechat_jax.systems.narrative.statements import nouns
+from imagechat_jax.systems.narrative.tact import is_tactful
 from imagechat_jax.systems.narrative.topics import presumed_words, topic_words
-from imagechat_jax.text.safety import allows_answer
 
 _KEPT_ANSWERS = 8
 _THINGS_ASKED_OF = 4
@@ -102,7 +102,7 @@ class Scene:
             (crop, question): Asked(crop, question, likelihood)
             for (crop, _), questions in zip(wanted, written, strict=True)
             for question, likelihood in questions
-            if allows_answer(question) and self.evidence(question, crop) >= self.settings.word_from
+            if is_tactful(question) and self.evidence(question, crop) >= self.settings.word_from
         }
         return list(found.values())
 

@@ -10,8 +10,8 @@ from imagechat_jax.systems.narrative.caption_questions import SHOWN
 from imagechat_jax.systems.narrative.claims import Aspect, Claim, statement, terms
 from imagechat_jax.systems.narrative.scene import Asked, Scene
 from imagechat_jax.systems.narrative.statements import nouns
+from imagechat_jax.systems.narrative.tact import is_tactful
 from imagechat_jax.systems.narrative.topics import presumed_words
-from imagechat_jax.text.safety import allows_answer
 
 _ENOUGH = 4  # Sentences, after which dull and less certain ones are no longer taken.
 _MOST = {Aspect.COLOUR: 2, Aspect.COUNT: 1}
@@ -66,7 +66,7 @@ def _unmentioned(scene: Scene, kept: Sequence[Claim]) -> Iterator[Claim]:
     """Yields a sentence for each clearly visible thing that none mentions yet."""
     for thing, crop in scene.things.items():
         is_new = not any(terms(thing) & terms(claim.text) for claim in kept)
-        if is_new and thing not in _VAGUE and terms(thing) and allows_answer(_WHAT_ELSE, thing):
+        if is_new and thing not in _VAGUE and terms(thing) and is_tactful(_WHAT_ELSE, thing):
             yield Claim(statement(_WHAT_ELSE, thing), _WHAT_ELSE, thing, crop)
 
 
@@ -96,7 +96,7 @@ def _is_plausible(scene: Scene, claim: Claim, belief: float) -> bool:
     is_alive = any(things.theme(thing) in ("people", "animals") for thing in claim.subject)
     if claim.answer in _POSTURES and not is_alive:
         return False
-    if not claim.text or not allows_answer(claim.question, claim.answer):
+    if not claim.text or not is_tactful(claim.question, claim.answer):
         return False
     if settings.cautious and claim.aspect in _OF_THE_PHOTO and claim.crop is not scene.whole:
         return False

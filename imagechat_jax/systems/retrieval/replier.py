@@ -15,6 +15,8 @@ from imagechat_jax.training.model_folder import ModelFolder
 
 
 class RetrievalReplier(DialogueReplier):
+    retrieves = True
+
     def __init__(self, model: ModelFolder) -> None:
         self._folder, self._part = model.path, model.only_part()
         self._task = as_retrieval(self._part, "The model")

@@ -1,6 +1,6 @@
 import pytest
 
-from imagechat_jax.text.sensitive import is_sensitive
+from imagechat_jax.systems.narrative.tact import is_sensitive
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,15 @@
-"""Spots questions and answers that pry into a person's body, origin, beliefs, health or sexuality.
+"""Keeps a narrative from bringing up a person's body, origin, beliefs, health or sexuality.
 
-Some words are sensitive wherever they occur ("pregnant"). Others are sensitive only when said of
-a person: a cat may be fat, a meal healthy and a dish Chinese. Doubt counts as sensitive.
+These small models choose their own questions and often answer wrongly, so they avoid more than
+the safety policy forbids, such as hair and tattoos. Some words are sensitive wherever they occur
+("pregnant"), and others only when said of a person. Doubt counts as sensitive.
 """
 
+import functools
 import re
 
-
-def _any_of(words: str) -> str:
-    """A pattern for any of these whole words. An underscore stands for a space."""
-    return rf"\b(?:{'|'.join(words.split())})\b".replace("_", " ")
-
+from imagechat_jax.text.english import any_of
+from imagechat_jax.text.offensive import is_offensive
 
 _PEOPLE = """m[ae]n wom[ae]n persons? people boys? girls? child children kids? bab(?:y|ies)
     toddlers? infants? teens? teenagers? adults? guys? lady ladies gentlem[ae]n dudes? folks humans?
@@ -54,14 +53,14 @@ _ALWAYS = """pregnan\\w+ obes\\w+ overweight underweight anorexi\\w+ nude nudity
     alcoholic(?!_(?:bev|dri)) addict\\w* dwarf midget"""
 
 _MAX_CHARACTERS = 2000  # Longer text is slow to search, and counts as doubtful.
-_PERSON = _any_of(_PEOPLE)
+_PERSON = any_of(_PEOPLE)
 _NAMES_A_PERSON = re.compile(_PERSON)
-_NAMES_ANOTHER_BEING = re.compile(_any_of(_NOT_PEOPLE))
-_ALWAYS_SENSITIVE = re.compile(_any_of(_ALWAYS))
-_SENSITIVE_OF_PEOPLE = re.compile(_any_of(f"{_OF_PEOPLE} {_ORIGINS}"))
+_NAMES_ANOTHER_BEING = re.compile(any_of(_NOT_PEOPLE))
+_ALWAYS_SENSITIVE = re.compile(any_of(_ALWAYS))
+_SENSITIVE_OF_PEOPLE = re.compile(any_of(f"{_OF_PEOPLE} {_ORIGINS}"))
 # With no subject named, as in "what is the gender?", these are taken to be about a person.
 _USUALLY_OF_PEOPLE = re.compile(
-    _any_of("genders? sex males? females? hair beard bald naked boy_or_(?:a_)?girl")
+    any_of("genders? sex males? females? hair beard bald naked boy_or_(?:a_)?girl")
     + r"|\b(?:what|which) race\b(?! car| track)|\ban? (?:american|asian|indian|african)$"
 )
 _COPULA = r"(?:is|are|was|were|looks?|seems?)"
@@ -85,12 +84,12 @@ _GUESSES = re.compile(
 )
 # Phrases in which a word for a person, or a sensitive word, means something else.
 _INNOCENT = re.compile(
-    rf"\b(?:baby|adult|mother|young) (?={_any_of(_NOT_PEOPLE)})"
+    rf"\b(?:baby|adult|mother|young) (?={any_of(_NOT_PEOPLE)})"
     r"|\bhair ?(?:dr[iy]er|brush)\b|\bbody of water\b|\bfrench (?:fries|toast|doors?)\b"
     r"|\b(?:a|the|horse|ski|bike|motorcycle|car|to) race\b(?! of)|\bhot dogs?\b|\bteddy bears?\b"
     r"|\bblack and white\b(?= photo| picture| image)|\b(?:american|british) flag\b"
 )
-_PRONOUNS = re.compile(_any_of("he she him his her hers"))
+_PRONOUNS = re.compile(any_of("he she him his her hers"))
 
 
 def _plain(text: str) -> str:
@@ -104,6 +103,11 @@ def _about_a_person(text: str) -> bool:
         return bool(_NAMES_A_PERSON.search(text))
     text = re.sub(r"\byou (?:see|think|tell|say|guess)\b", "", text)  # That is the one who answers.
     return bool(_NAMES_A_PERSON.search(text) or re.search(r"\b(?:they|their|you|your)\b", text))
+
+
+@functools.lru_cache(maxsize=4096)
+def is_tactful(question: str, answer: str = "") -> bool:
+    return not is_sensitive(question, answer) and not is_offensive(f"{question} {answer}")
 
 
 def is_sensitive(question: str, answer: str = "") -> bool:
