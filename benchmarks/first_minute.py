@@ -1,4 +1,4 @@
-"""Times the starters as a new user meets them, with the backbones already fetched.
+"""Times the retrieval and narrative starters from a cold start, with the backbones already fetched.
 
     python benchmarks/first_minute.py PHOTO PHOTO...
 
@@ -23,7 +23,7 @@ MOST_GIGABYTES = 3
 def chat(photos):
     import imagechat_jax
 
-    bot = imagechat_jax.Chatbot()
+    bot = imagechat_jax.Chatbot("starter:retrieval")
     for photo in photos:
         history = []
         for said in SAID:
@@ -34,7 +34,7 @@ def chat(photos):
 def narrate(photos):
     import imagechat_jax
 
-    narrator = imagechat_jax.Narrator()
+    narrator = imagechat_jax.Narrator("starter:narrative")
     for photo in photos:
         yield narrator.narrate(photo)
 

@@ -18,9 +18,10 @@ from imagechat_jax.core import outputs, storage
 from imagechat_jax.errors import UserError
 
 COMMANDS = {
-    "chat": "reply about a photo in a style",
+    "chat": "talk about a photo, in any style",
     "narrate": "tell a photo's story",
     "ask": "answer a question about a photo",
+    "profile": "show or edit a file of your interests",
     "serve": "talk with photos in a browser",
     "train": "train a model, or resume its training",
     "evaluate": "score a model",

@@ -1,12 +1,12 @@
 """One person's conversation about a photo: chat, questions, stories and what they teach."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from PIL.Image import Image
 
-from imagechat_jax.conversation import abilities, answering, saved, transcript
+from imagechat_jax.conversation import abilities, answering, interests, saved, transcript
 from imagechat_jax.conversation.chatbot import Chatbot, Reply
 from imagechat_jax.conversation.narrator import MAX_CHARACTERS, Narrator
 from imagechat_jax.conversation.profile import Choice, Profile
@@ -61,6 +61,7 @@ class Conversation:
         narrator: Narrator | None = None,
     ) -> None:
         self._photo = None if photo is None else open_photo(photo)
+        self._packed_photo = ""  # Kept, since a talk may be saved after every turn.
         self._turns: tuple[Turn, ...] = ()
         self.style, self.profile = style or "", Profile() if profile is None else profile
         self._name = "This model"
@@ -105,8 +106,15 @@ class Conversation:
 
     def show(self, photo: Photo) -> None:
         """Turns to another photo. The model is not reminded of what was said about the last."""
-        self._photo = open_photo(photo)
+        self._photo, self._packed_photo = open_photo(photo), ""
         self._turns += (Turn("photo"),)
+
+    def extend(self, texts: Sequence[str]) -> None:
+        """Adds turns that were said elsewhere. They alternate, and the last is the model's."""
+        kinds = ("reply", "message")
+        checked = (_checked("turn", text, MAX_TEXT_CHARACTERS) for text in reversed(texts))
+        turns = [Turn(kinds[n % 2], text) for n, text in enumerate(checked) if text]
+        self._turns += tuple(reversed(turns))
 
     def say(self, text: str | None = None) -> Reply:
         """Returns the reply to a message. Without one, the model opens or goes on.
@@ -122,12 +130,11 @@ class Conversation:
         if not self._chatbot:
             yield self._reply(turns, profile).text
             return
-        said, current = "", self._turns
+        self._turns, self.profile = turns, profile
+        said, current = "", turns
         try:
             for piece in self._chatbot.stream(self._photo, style, transcript.model_history(turns)):
                 if (said := said + piece).strip():
-                    if current is before[0]:
-                        self.profile = profile
                     self._turns = current = (*turns, Turn("reply", said, style))
                 yield piece
                 if self._turns is not current:  # The talk has gone on without this reply's end.
@@ -138,6 +145,8 @@ class Conversation:
 
     def retry(self) -> Reply:
         """Replaces the last reply with one that differs from all those tried in its place."""
+        if self._turns and self._turns[-1].kind == "message":  # Its reply was stopped at once.
+            return self.say()
         if not (self._turns and self._turns[-1].kind == "reply"):
             raise UserError("The last turn is not a reply, so there is none to try again.")
         if not self._chatbot:
@@ -208,7 +217,8 @@ class Conversation:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes the state and the current photo. It replaces only a saved conversation."""
-        saved.write(path, self.state(), self._photo, overwrite)
+        self._packed_photo = self._packed_photo or saved.pack(self._photo)
+        saved.write(path, self.state(), self._packed_photo, overwrite)
 
     @classmethod
     def load(
@@ -226,7 +236,7 @@ class Conversation:
         """Returns the turns and the profile as they will be once this message has its reply."""
         if not (text := _checked("message", text, MAX_TEXT_CHARACTERS)):
             return self._turns, self.profile
-        profile, answer = self.profile, ""
+        profile, answer = interests.learn(self.profile, text), ""
         asked, since = transcript.latest_question(self._turns)
         if asked and not since:
             answer = answering.answer_in(text, asked.choices)

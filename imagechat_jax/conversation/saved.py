@@ -44,14 +44,17 @@ def from_state(state: Any, where: str) -> Talk:
     )
 
 
-def write(
-    name: storage.PathLike, state: dict[str, Any], photo: Image | None, overwrite: bool
-) -> None:
-    path, png = outputs.check_file(name, "conversation", overwrite=overwrite), io.BytesIO()
+def pack(photo: Image | None) -> str:
+    """The same pixels give the same replies, and tags such as the place are left behind."""
+    png = io.BytesIO()
     if photo is not None:
-        # The same pixels give the same replies, and tags such as the place are left behind.
         photo.save(png, "PNG", compress_level=1)
-    storage.write_json(path, state | {"photo": base64.b64encode(png.getvalue()).decode()})
+    return base64.b64encode(png.getvalue()).decode()
+
+
+def write(name: storage.PathLike, state: dict[str, Any], photo: str, overwrite: bool) -> None:
+    path = outputs.check_file(name, "conversation", overwrite=overwrite)
+    storage.write_json(path, state | {"photo": photo})
 
 
 def read(name: storage.PathLike) -> tuple[dict[str, Any], Image | None]:

@@ -51,8 +51,11 @@ WRITING = {
 }
 # These add files whose names are digests, and replace none.
 ADDING = {"cache_dir", "download --images"}
+# These are read before they are written, which test_chat_command.py checks.
+UPDATING = {"chat --profile", "chat --talk"}
 # Flags that take text and write nothing. Numbers and switches name no file.
 READING = {
+    *("profile --add", "profile --forget"),
     *("rows", "styled", "pope", "phrases"),
     *("answer", "archive_url", "backbone", "baseline", "baselines", "config", "coordinator"),
     *("history", "host", "image_mode", "images", "judge", "kind", "missing_photos", "model"),
@@ -95,7 +98,7 @@ def test_every_flag_is_known_to_write_or_not():
         for name in values:
             names = {name, f"{command} --{name}"}
             is_text = values[name].flag_type() not in ("bool", "int", "float")
-            if is_text and not names & {*WRITING, *ADDING, *READING}:
+            if is_text and not names & {*WRITING, *ADDING, *UPDATING, *READING}:
                 unknown.append(f"{command} --{name}")
         if command == "convert" or any(flag.startswith(f"{command} ") for flag in WRITING):
             assert "overwrite" in values, command

@@ -50,6 +50,11 @@ def test_an_answer_joins_the_profile_and_leads_one_story(talk, model):
     assert model.told == [("Witty", (ASKED.text, "a red kite"), topics), ("Witty", None, topics)]
 
 
+def test_a_liking_said_in_talk_leads_the_story(talk, model):
+    list(talk.stream("I love old cars")), talk.narrate()
+    assert model.told == [("Witty", None, ("old cars",))]
+
+
 def test_only_the_next_message_answers_and_a_second_answer_replaces_the_first(talk):
     talk.question(), talk.say("Is that a dog?"), talk.say("the dog")
     assert not talk.profile

@@ -166,7 +166,7 @@ def retrieval_starter(_):
         (SHAPES, "Skeptical", ["I drew this.", "Is it art?", "I think so."]),
         (None, "Cheerful", ["It is snowing in the mountains."]),
     ]
-    return _replies(imagechat_jax.Chatbot(), turns)
+    return _replies(imagechat_jax.Chatbot("starter:retrieval"), turns)
 
 
 def narrative_starter(_):
@@ -175,7 +175,7 @@ def narrative_starter(_):
     phrases, opening = ["the cup", "a spoon", "the table is brown"], "what color is the"
     return {
         "parts": part_outputs("starter:narrative", COFFEE, phrases, opening, questions, choices),
-        **_narratives(imagechat_jax.Narrator(), COFFEE, questions, choices),
+        **_narratives(imagechat_jax.Narrator("starter:narrative"), COFFEE, questions, choices),
     }
 
 

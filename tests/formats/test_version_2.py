@@ -23,3 +23,16 @@ def test_a_tuned_vlm_gives_the_same_scores():
     texts, expected = zip(*EXPECTED["candidates"].items(), strict=True)
     found = served.score_candidates(Image.open(PHOTO).convert("RGB"), "Witty", [], texts)
     assert found == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_profile_keeps_its_interests_and_its_choices():
+    profile = imagechat_jax.Profile.load(STORED / "profile.json")
+    assert profile.topics == ("old cars", "a circle")
+    assert profile.choices == imagechat_jax.Profile.load(STORED.parent / "v1/profile.json").choices
+
+
+def test_a_conversation_of_version_1_goes_on():
+    talk = imagechat_jax.Conversation.load(STORED / "conversation.json", STORED / "retrieval")
+    assert [turn.kind for turn in talk.history] == ["reply", "message", "reply", "photo"]
+    assert talk.history[1].text == "I love old cars" and talk.profile.interests == ("old cars",)
+    assert talk.say().text == talk.history[0].text == EXPECTED["reply"]["text"]

@@ -60,8 +60,14 @@ def narrative_model(folder, photo):
     shutil.rmtree((model := train("narrative", changes, folder)) / "checkpoints")
     narrator = imagechat_jax.Narrator(model)
     profile = narrator.remember(imagechat_jax.Profile(), photo, "What is this?", "a circle")
-    profile.save(folder / "profile.json")
+    profile.add("old cars").save(folder / "profile.json")
     return {"answer": dataclasses.asdict(narrator.ask(photo, "What color is the circle?"))}
+
+
+def conversation(folder, photo):
+    talk = imagechat_jax.Conversation(photo, "Witty", model=folder / "retrieval")
+    talk.say(), talk.say("I love old cars"), talk.retry(), talk.show(photo)
+    talk.save(folder / "conversation.json")
 
 
 def vlm_model(folder, photo):
@@ -85,6 +91,7 @@ def main(folder):
     expected = dialogue_models(folder, photo) | narrative_model(folder, photo)
     expected |= vlm_model(folder, photo)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    conversation(folder, photo)
     sweep(folder)
     ImageMode("resnet18", folder / "image_mode").add([Table(["abc"], np.full((1, 512), 0.5))])
     with yfcc.dead_photos(folder / "dead_photos.json", "https://example.org/") as dead:

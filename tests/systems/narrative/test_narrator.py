@@ -7,6 +7,7 @@ from PIL import Image
 
 from imagechat_jax import Narrator, Profile, UserError, load_model, to_statement
 from imagechat_jax.conversation import figure
+from imagechat_jax.conversation.profile import Choice
 from imagechat_jax.data import scenes
 from imagechat_jax.systems.narrative import interest
 from imagechat_jax.systems.narrative.crops import PhotoCrop
@@ -106,6 +107,18 @@ def test_a_profile_from_another_backbone_still_counts(narrator, photo):
     (made,) = narrator.remember(Profile(), photo, BACKGROUND, "circle").choices
     foreign = Profile((dataclasses.replace(made, backbone="other", features="ADgAwA=="),))
     assert narrator.narrate(photo, profile=foreign).focus
+
+
+def test_interests_in_words_and_choices_without_features_lead(narrator, annotated):
+    photos = [annotated / "images" / f"{number}.png" for number in range(241, 246)]
+
+    def leads(profile):
+        told = (narrator.narrate(photo, profile=profile) for photo in photos)
+        return [narrative.focus and narrative.sentences[0].answer for narrative in told]
+
+    both = zip(*(leads(Profile().add(f"Big {x}s")) for x in ("circle", "triangle")), strict=True)
+    assert ("circle", "triangle") in both
+    assert any(leads(Profile((Choice(interest.FALLBACK, "circle"),))))
 
 
 def test_a_profile_of_unknown_answers_changes_nothing(narrator, photo, caplog):
