@@ -238,7 +238,7 @@ class Conversation:
             return self._turns, self.profile
         profile, answer = interests.learn(self.profile, text), ""
         asked, since = transcript.latest_question(self._turns)
-        if asked and not since:
+        if asked and not since and not interests.is_troubled(text):
             answer = answering.answer_in(text, asked.choices)
             if answer and safety.allows_answer(asked.text, answer):
                 profile = self._remembered(profile, asked.text, answer)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from imagechat_jax.conversation.profile import Profile, topic_key
-from imagechat_jax.text import safety
+from imagechat_jax.text import distress, safety
 
 _VERY = (
     r"(?:(?:really|just|do|still|also|actually|absolutely|totally|always|mostly|so|very|quite"
@@ -70,6 +70,8 @@ _PRIVATE = re.compile(
 
 def learn(profile: Profile, message: str) -> Profile:
     """Returns the profile with what the message says that its writer likes, or no longer does."""
+    if is_troubled(message):
+        return profile
     for is_liked, topic in stated(message):
         if is_liked:
             profile = profile.add(topic)
@@ -90,13 +92,15 @@ def stated(message: str) -> Iterator[tuple[bool, str]]:
         for clause in (*clauses, *([] if "?" in last else [last])):
             clause = _FILLERS.sub("", clause.rstrip(".!;"), count=1)
             yield from ((False, topic) for topic in _topics(clause, _DISLIKES))
-            yield from ((True, topic) for topic in _topics(clause, _LIKES) if _may_keep(topic))
+            yield from (
+                (True, topic) for topic in _topics(clause, _LIKES) if not _is_private(topic)
+            )
 
 
 def _topics(clause: str, patterns: tuple[str, ...]) -> list[str]:
     if not (found := next(filter(None, (re.fullmatch(p, clause) for p in patterns)), None)):
         return []
-    phrase = _TOPIC_END.split(found[1], maxsplit=1)[0]
+    phrase = _TOPIC_END.split(f" {found[1]}", maxsplit=1)[0].strip()
     parts = re.split(r",? (?:and|or) |, ", phrase)
     # "Cats and dogs" are two topics, and "black and white photos" one.
     is_list = all(re.search(r"(?:s|ing)$", part) for part in parts)
@@ -105,5 +109,11 @@ def _topics(clause: str, patterns: tuple[str, ...]) -> list[str]:
     return [re.sub(r"^(?:an? (?:good )?|to )", "", topic) for topic in fit if topic]
 
 
-def _may_keep(topic: str) -> bool:
-    return not _PRIVATE.search(topic) and safety.allows_answer("What is this?", topic)
+def is_troubled(message: str) -> bool:
+    """Wider than the safety policy's test, since a false alarm here only leaves a profile alone."""
+    mentions_a_loss = re.search(r"\b(?:died|passed away|funeral)\b", message.lower())
+    return bool(mentions_a_loss) or distress.is_distress(message) or distress.is_danger(message)
+
+
+def _is_private(topic: str) -> bool:
+    return bool(_PRIVATE.search(topic)) or not safety.allows_answer("What is this?", topic)

@@ -9,7 +9,7 @@ from imagechat_jax.errors import UserError
 
 # What the person is taken to have said, where the model speaks without a message to reply to.
 _CUES = {
-    "reply": "Tell me more.",
+    "reply": "Go on.",  # Not a request, whose answer may repeat an earlier turn.
     "question": "Ask me something about this photo.",
     "story": "Tell me the story of this photo.",
 }

@@ -35,7 +35,7 @@ def test_the_model_gets_alternating_turns_that_end_with_the_persons(talk, model)
     assert model.heard[-1][1:] == (
         "a tired pirate",
         [
-            *(opener, "Tell me more.", more, "Tell me the story of this photo.", "A dog runs."),
+            *(opener, "Go on.", more, "Tell me the story of this photo.", "A dog runs."),
             *("Ask me something about this photo.", ASKED.text, "the sea\nIs it cold?"),
         ],
     )
@@ -53,6 +53,16 @@ def test_an_answer_joins_the_profile_and_leads_one_story(talk, model):
 def test_a_liking_said_in_talk_leads_the_story(talk, model):
     list(talk.stream("I love old cars")), talk.narrate()
     assert model.told == [("Witty", None, ("old cars",))]
+
+
+def test_sad_news_is_no_answer_even_if_it_names_a_choice(talk):
+    talk.question(), talk.say("The dog. Mine died last week.")
+    assert not talk.profile
+
+
+def test_going_on_does_not_repeat_the_opener(talk, model):
+    model.replies = lambda *turn: ["What a dog."]
+    assert [talk.say().text, talk.say().text] == ["What a dog.", "Sample 1."]
 
 
 def test_only_the_next_message_answers_and_a_second_answer_replaces_the_first(talk):

@@ -45,6 +45,7 @@ def test_a_stated_dislike_is_forgotten(message, left):
         *("I loved my dog", "I used to love sailing", "I love my wife", "if I like jazz, so what"),
         *('She said "I love boats"', "I don't like the cat's hat", "I don't hate cats"),
         *("I love going to church", "I'm into men", "I'm really into politics", "I like cutting"),
+        *("My husband died last week. I still love sailing.", "I ride so much these days"),
     ],
 )
 def test_anything_else_teaches_nothing(message):
