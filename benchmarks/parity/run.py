@@ -20,7 +20,17 @@ import numpy as np
 from matplotlib import cbook
 
 HERE = Path(__file__).absolute().parent
-CHECKS = ("trained", "dialogue", "files", "resnets", "encoders", "vlm", "export", "metrics")
+CHECKS = (
+    "trained",
+    "dialogue",
+    "files",
+    "resnets",
+    "encoders",
+    "owlvit",
+    "vlm",
+    "export",
+    "metrics",
+)
 TOLERANCE = 1e-4
 
 

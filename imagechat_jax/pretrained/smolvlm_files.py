@@ -140,7 +140,7 @@ def read_leaves(
     """Yields a part's parameters one by one, so that a caller need never hold them all."""
     files = {name: file for file in hub.open_weights(source) for name in list(file.keys())}
     for path, shape in shapes(config, part).items():
-        leaf = _aligned(shape, dtype)
+        leaf = aligned(shape, dtype)
         for name, place in _tensors(config, path, leaf):
             found = tuple(files[name].get_slice(name).get_shape()) if name in files else "absent"
             if found != place.shape:
@@ -213,7 +213,7 @@ def _tensors(config: smolvlm.Config, path: Path, leaf: np.ndarray) -> list[tuple
     return [(name, leaf)]
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Returns an empty array on a 64-byte boundary, which a CPU device uses without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
