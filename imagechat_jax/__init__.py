@@ -28,6 +28,7 @@ _HOMES = {
     "to_statement": "systems.narrative.statements",
     # The commands.
     "SweepRow": "sweeps.rows",
+    "compare": "api",
     "download": "data.download",
     "evaluate": "api",
     "index": "api",

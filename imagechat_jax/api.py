@@ -52,6 +52,8 @@ def evaluate(
     parts: Sequence[str] = (),
     narration: Mapping[str, Any] | None = None,
     narratives: PathLike | None = None,
+    replies: PathLike | None = None,
+    answers: PathLike | None = None,
     rows: Sequence[str] = (),
     styled: PathLike | None = None,
     pope: PathLike | None = None,
@@ -65,7 +67,8 @@ def evaluate(
       imagechat_jax.evaluate("my_model", split="valid", limit=500)["r@1"]
 
     Args:
-      model: A model's name, or what `load_model` gave. The default is the retrieval starter.
+      model: A model's name, what `load_model` gave, or a chat-completions endpoint's URL.
+        The default is the retrieval starter or, for the conversation table, the default chat.
       source: A data folder. The default is the one that the model trained on.
       split: train, valid or test.
       images: A folder of photos, if they are not in the data folder.
@@ -80,29 +83,33 @@ def evaluate(
         is the table of what any model says about annotated photos, as it is served.
       narration: Changes to the model's `config.narration`.
       narratives: A file of another system's narratives, to score alone or beside `model`.
+      replies: A file of another system's replies, to score in place of a model.
+      answers: The same for brief answers, such as a file for the VQA server.
       rows: Of the conversation table, only these.
       styled: Dialogues that teach its style judge. The default is `image_chat` beside `source`.
       pope: Its POPE questions, as a file or a folder. The default is `pope` beside `source`.
       phrases: A file of phrases with their boxes, for it to locate.
-      output: A folder for the scores and a record of each example.
+      output: A folder for the scores, a record of each example and an HTML report.
       overwrite: Whether `predictions` and `output` may replace other files than earlier ones.
 
     Returns:
       The scores as percentages, each perhaps with its `NAME_interval`, and any `baselines`.
     """
+    from imagechat_jax.conversation.endpoint import open_model
     from imagechat_jax.core import sharding
-    from imagechat_jax.scoring import results, table
-    from imagechat_jax.training import evaluation, narrative_scores
+    from imagechat_jax.scoring import results, systems, table
     from imagechat_jax.training.model_folder import load_model
     from imagechat_jax.training.task import EvalOptions
 
     if missing_photos not in (None, "mask", "skip", "refuse"):
         raise UserError(f"missing_photos is {missing_photos!r}. Make it mask, skip or refuse.")
-    default = DEFAULT_CHAT if table.PART in parts else "" if narratives else "starter:retrieval"
-    models = [load_model(name) if name else None for name in (model or default, judge, ranker)]
-    scored, judging, ranking = models
-    inputs = [source, images, narratives, styled, pope, phrases]
-    inputs += [path for found in models if found for path in _files_of(found)]
+    files = {kind: file for kind, file in {"replies": replies, "answers": answers}.items() if file}
+    model = model or default_model(parts, bool(files or narratives))
+    scored = open_model(model) if model else None
+    judging, ranking = (load_model(name) if name else None for name in (judge, ranker))
+    inputs = [source, images, narratives, styled, pope, phrases, *files.values()]
+    local = [found for found in (scored, judging, ranking) if found and found.part_names]
+    inputs += [path for found in local for path in _files_of(found)]
     if target := predictions:
         predictions = sharding.on_lead(
             lambda: str(outputs.check_file(target, "predictions", inputs, overwrite))
@@ -124,15 +131,34 @@ def evaluate(
     data = {name: str(value) for name, value in changes.items() if value}
     split = "valid" if split == "val" else split
     request = table.Request(rows, *(str(path or "") for path in (styled, pope, phrases)))
-    if scored and table.PART in parts:
-        scores, records = table.evaluate(scored, split, data, options, request)
-        if output and sharding.is_lead():
-            results.write(Path(output), scored.name, scores, records)
-        return scores
-    request.refuse()
-    if scored is None:
-        return narrative_scores.score_file(split, data, options)
-    return evaluation.evaluate(scored, split, data, options)
+    result = systems.evaluate(scored, files, split, data, options, request, bool(output))
+    if output and sharding.is_lead():
+        results.write(Path(output), result)
+    return result.scores
+
+
+def default_model(parts: Sequence[str], has_file: bool) -> str:
+    """Returns the model that `evaluate` scores if none is named."""
+    return "" if has_file else DEFAULT_CHAT if "conversation" in parts else "starter:retrieval"
+
+
+def compare(results: Sequence[PathLike], *, parts: Sequence[str] = ()) -> dict[str, Any]:
+    """Sets each result against the first. Results on different examples are refused.
+
+    Args:
+      results: Two or more folders that `evaluate` wrote as its `output`.
+      parts: Compare only these. The default is all that a result shares with the first.
+
+    Returns:
+      `differences`: for each result, part and measure, the `baseline`, the `score`, their paired
+      `difference` and its 95% `difference_interval`.
+    """
+    from imagechat_jax.scoring import comparison
+    from imagechat_jax.scoring.results import read
+
+    if isinstance(results, str) or len(set(map(str, results))) < 2:
+        raise UserError("Give two or more results: folders that evaluate --output wrote.")
+    return comparison.compare({str(name): read(name).records for name in results}, parts)
 
 
 @writing()

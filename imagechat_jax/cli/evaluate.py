@@ -10,10 +10,9 @@ from absl import flags
 
 from imagechat_jax import api
 from imagechat_jax.cli import common, decoding_flags, host_flags, model_flags, scores
-from imagechat_jax.core.manifest import DEFAULT_CHAT
 
 _TEXT_FLAGS = {
-    "model": "A model folder or hf:// name. The default is the retrieval starter.",
+    "model": "A model folder, hf:// name or chat-completions URL. The default is a starter.",
     "source": "A data folder. The default is the one that the model trained on.",
     "images": "A folder of photos, if they are not in the data folder.",
     "missing_photos": "mask, skip or refuse. The default is the model's setting.",
@@ -22,10 +21,12 @@ _TEXT_FLAGS = {
     "ranker": "A model that scores candidates, to pick among a generator's samples.",
     "predictions": "A file to write the model's outputs to. For answers, the VQA server's format.",
     "narratives": "A file of another system's narratives, to score alone or beside --model.",
+    "replies": "A file of another system's replies, to score in place of a model.",
+    "answers": "A file of another system's brief answers, such as one for the VQA server.",
     "styled": "Dialogues that teach the style judge. The default is image_chat beside --source.",
     "pope": "POPE's questions, as a file or a folder. The default is pope beside --source.",
     "phrases": "A file of phrases with their boxes, for the conversation table to locate.",
-    "output": "A folder for the scores and a record of each example.",
+    "output": "A folder for the scores, a record of each example and an HTML report.",
 }
 
 
@@ -46,11 +47,13 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 
 @host_flags.on_all_hosts
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    from imagechat_jax.conversation.endpoint import open_model  # It imports JAX.
+
     common.positional(arguments)
     given = {name: values[name].value for name in _TEXT_FLAGS}
-    default = DEFAULT_CHAT if "conversation" in values.parts else "starter:retrieval"
-    if values.model or not values.narratives:
-        given["model"] = model_flags.load(values.model or default, values)
+    has_file = bool(values.narratives or values.replies or values.answers)
+    if name := values.model or api.default_model(values.parts, has_file):
+        given["model"] = open_model(name, precision=values.precision, tiled=values.tiled)
     result = api.evaluate(
         **given,
         split=values.split,

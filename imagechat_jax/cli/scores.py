@@ -28,8 +28,8 @@ def report(scores: Mapping[str, Any]) -> str:
     below = list(rows.values())[1:] or [scores]
     names = dict.fromkeys(name for row in rows.values() for name in _figures(row))
     columns = [name for name in names if any(name in row for row in below)]
-    cells = [[label, *(_cell(row, name) for name in columns)] for label, row in rows.items()]
-    rest = [f"{n.replace('_', ' ')}: {_cell(scores, n)}" for n in names if n not in columns]
+    cells = [[label, *(cell(row, name) for name in columns)] for label, row in rows.items()]
+    rest = [f"{n.replace('_', ' ')}: {cell(scores, n)}" for n in names if n not in columns]
     notes = [f"{name}: {value}" for name, value in scores.items() if isinstance(value, str)]
     return "\n".join([common.table([["", *columns], *cells]), "", *notes, *rest])
 
@@ -39,10 +39,10 @@ def _by_measure(scores: Mapping[str, Any]) -> str:
     cells = [["", "", "of"]]
     for label, row in scores["rows"].items():
         for name in (name for name in row if f"{name}_count" in row):
-            cells.append([f"{label}: {name}", _cell(row, name), _cell(row, f"{name}_count")])
+            cells.append([f"{label}: {name}", cell(row, name), cell(row, f"{name}_count")])
         if row["refused"]:
-            cells.append([f"{label}: refused", _cell(row, "refused"), _cell(row, "examples")])
-    rest = [f"{name.replace('_', ' ')}: {_cell(scores, name)}" for name in _figures(scores)]
+            cells.append([f"{label}: refused", cell(row, "refused"), cell(row, "examples")])
+    rest = [f"{name.replace('_', ' ')}: {cell(scores, name)}" for name in _figures(scores)]
     return "\n".join([common.table(cells), "", f"split: {scores['split']}", *rest])
 
 
@@ -50,7 +50,7 @@ def _figures(row: Mapping[str, Any]) -> list[str]:
     return [name for name, value in row.items() if type(value) in (int, float)]
 
 
-def _cell(row: Mapping[str, Any], name: str) -> str:
+def cell(row: Mapping[str, Any], name: str) -> str:
     value = row.get(name)
     if not isinstance(value, float):
         return "" if value is None else f"{value:,}"

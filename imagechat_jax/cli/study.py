@@ -37,7 +37,7 @@ _COUNTS = {
     "turns": "Turns of each dialogue to rate or collect. The default is 3.",
 }
 _SYSTEMS = {
-    "model": "[NAME=]DIR of a model to study. Repeat it for several.",
+    "model": "[NAME=]DIR of a model to study, or a chat-completions URL. Repeat it for several.",
     "predictions": "[NAME=]FILE of a system's outputs. Repeat it for several.",
 }
 _PLANNED = tuple(field.name for field in dataclasses.fields(StudyPlan))

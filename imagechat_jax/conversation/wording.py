@@ -1,4 +1,4 @@
-"""How a style, an opener and a brief answer are asked for in chat-completions messages.
+"""How a style, an opener, a story and a brief answer are asked for in chat-completions messages.
 
 Any model can follow these words. Our own server reads them back, so a model gives the same
 output through its endpoint as it does directly.
@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 OPEN, OPEN_WITHOUT_PHOTO = "Make a short remark about this photo.", "Make a short remark."
+NARRATE = "Tell the story of this photo in a few sentences."
 
 _STYLE, _BRIEFLY = "Reply in this style: ", "\nGive a very brief answer."
 

@@ -22,7 +22,13 @@ from imagechat_jax.core.folders import Folder
 from imagechat_jax.errors import UserError
 
 Kind = Literal[
-    "predictions", "narrative figure", "study figure", "profile", "conversation", "study"
+    "predictions",
+    "narrative figure",
+    "study figure",
+    "profile",
+    "conversation",
+    "study",
+    "evaluation",
 ]
 Inputs = Iterable[storage.PathLike | None]  # Files, and folders of them. Absent ones are ignored.
 

@@ -25,6 +25,10 @@ def is_url(location: PathLike) -> bool:
     return "://" in os.fspath(location)
 
 
+def is_endpoint(name: object) -> bool:
+    return isinstance(name, str) and name.lower().startswith(("http://", "https://"))
+
+
 def user_path(name: PathLike) -> Path:
     """Expands `~`. Unlike `Path.expanduser`, it leaves an unknown user's name as it is."""
     return Path(os.path.expanduser(name))

@@ -8,10 +8,12 @@ Example:
 from imagechat_jax.metrics.captions import summary as caption_scores
 from imagechat_jax.metrics.intervals import mean_interval
 from imagechat_jax.metrics.ranking import ranks, recall_summary
+from imagechat_jax.metrics.records import Record
 from imagechat_jax.metrics.replies import summary as reply_scores
 from imagechat_jax.metrics.vqa import accuracy as vqa_accuracy
 
 __all__ = [
+    "Record",
     "caption_scores",
     "mean_interval",
     "ranks",

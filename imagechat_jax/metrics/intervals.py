@@ -1,6 +1,7 @@
 """95% confidence intervals for the mean of a measure, with clustered examples."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,6 +60,29 @@ def unbounded_interval(values: ArrayLike, groups: ArrayLike) -> tuple[float, lis
     size = max(_effective_size(values, groups) - 1, 1)
     margin = float(stats.t.ppf(0.975, freedom) * values.std() / math.sqrt(size))
     return mean, [mean - margin, mean + margin]
+
+
+def pooled_difference(
+    before: Sequence[Sequence[float]], after: Sequence[Sequence[float]], groups: np.ndarray
+) -> tuple[float, list[float]]:
+    """Returns the change in the mean of all observations, and Student's interval.
+
+    The sides hold the same examples, each with any number of observations. So each mean is a
+    ratio of sums, whose variance comes from the delta method. `groups` are numbered from 0.
+    """
+    from scipy import stats
+
+    change, influence = 0.0, np.zeros(groups.max() + 1)
+    for sign, side in ((-1, before), (1, after)):
+        sums, counts = (np.bincount(groups, list(map(f, side))) for f in (math.fsum, len))
+        mean = float(sums.sum() / counts.sum())
+        change += sign * mean
+        influence += sign * (sums - mean * counts) / counts.sum()
+    if (size := len(influence)) < 2:
+        return change, []
+    error = math.sqrt(influence @ influence * size / (size - 1))
+    margin = float(stats.t.ppf(0.975, size - 1)) * error
+    return change, [change - margin, change + margin]
 
 
 def _effective_size(values: np.ndarray, groups: ArrayLike | None) -> float:

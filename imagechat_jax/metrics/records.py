@@ -8,8 +8,8 @@ import numpy as np
 
 from imagechat_jax.metrics import intervals
 
-# These are not percentages.
-UNBOUNDED = ("words", "cider_d")
+UNBOUNDED = ("words", "cider_d", "rank", "loss")  # All other measures run from 0 to 100.
+LOWER_IS_BETTER = ("names_absent", "rank", "loss")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,11 +20,15 @@ class Record:
       part: What was scored, such as "replies" or "answers".
       photo: The photo's name in the data, or "".
       path: Its file, if it has one. It is not stored.
+      style, turn, question_type: What the report slices by.
       context: What the system was told, oldest first. It is the same for every system.
+      output: What it gave.
       references: What people gave.
-      scores: By measure. A list holds several observations, such as one for each object named.
+      scores: Percentages, the weightiest first. A list holds several observations of a measure.
       opener: The system's own turn before the context, if it had one.
       refusal: Why there is no output, if the system refused.
+      boxes, true_boxes: The system's and people's, as shares of the photo's width and height.
+      dialogue: A label shared by the turns of a dialogue that has no photo.
     """
 
     part: str
@@ -39,20 +43,34 @@ class Record:
     scores: Mapping[str, float | list[float]] = dataclasses.field(default_factory=dict)
     opener: str = ""
     refusal: str = ""
+    boxes: Sequence[Sequence[float]] = ()
+    true_boxes: Sequence[Sequence[float]] = ()
+    dialogue: str = ""
 
     def values(self, measure: str) -> list[float]:
+        """Returns the observations of a measure, which may be none."""
         found = self.scores.get(measure, [])
         return found if isinstance(found, list) else [found]
 
 
+def by_part(records: Sequence[Record]) -> dict[str, list[Record]]:
+    found: dict[str, list[Record]] = {}
+    for record in records:
+        found.setdefault(record.part, []).append(record)
+    return found
+
+
 def measures(records: Sequence[Record]) -> list[str]:
     """Returns the measures that have any observation."""
-    return list(dict.fromkeys(name for r in records for name in r.scores if r.values(name)))
+    names = dict.fromkeys(name for record in records for name in record.scores)
+    return [name for name in names if any(record.values(name) for record in records)]
 
 
 def groups(records: Sequence[Record]) -> np.ndarray:
-    """Returns a number for each record. Those about one photo share theirs."""
-    labels = [f"photo {r.photo}" if r.photo else str(n) for n, r in enumerate(records)]
+    """Returns a number for each record. Those of one photo or dialogue share theirs."""
+    labels = [
+        repr((r.photo, r.dialogue) if r.photo or r.dialogue else n) for n, r in enumerate(records)
+    ]
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -105,7 +105,7 @@ class Annotations:
     @functools.cached_property
     def _showing(self) -> dict[str, list[str]]:
         """For each class, a few photos in which it is plain to see."""
-        found = collections.defaultdict(list)
+        found: dict[str, list[str]] = collections.defaultdict(list)
         for photo in self._paths:
             for name, own in self._things.get(photo, {}).items():
                 if len(found[name]) < 20 and boxes.area(own).max() >= _LESSER_AREA[0]:

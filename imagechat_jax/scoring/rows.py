@@ -58,7 +58,7 @@ class Rows:
         scores: dict[str, Any] = {}
         if case.things:
             there = self._are_there(output.value, case)
-            scores = {"names_present": any(there), "names_absent": not all(there)}
+            scores = {"names_absent": not all(there), "names_present": any(there)}
         if self._judge.knows(style):
             scores["style"] = 0.0 if output.refusal else self._judge.percentile(output.value, style)
         scores["words"] = len(output.value.split())
@@ -79,19 +79,19 @@ class Rows:
         named = objects.named(output.value, self._classes)
         largest = [name for name in case.things if name != objects.PERSON][:_LARGEST]
         scores = {
-            "largest_named": [name in named for name in largest],
             "named_present": self._are_there(output.value, case),
+            "largest_named": [name in named for name in largest],
             "words": len(output.value.split()),
         }
         yield _record("narratives", case, output, scores, **_seen(case))
 
     def pointing(self, case: Case) -> Iterator[Record]:
-        if case.lesser and case.photo.path:
-            pixels = case.things[case.lesser] * np.tile(open_photo(case.photo.path).size, 2)
-            yield self._pointed("pointing", case, case.lesser, pixels)
+        if case.lesser:
+            yield self._pointed("pointing", case, case.lesser, case.things[case.lesser])
 
     def phrases(self, case: Case) -> Iterator[Record]:
-        return (self._pointed("phrases", case, *phrase) for phrase in case.phrases)
+        for phrase, pixels in case.phrases:
+            yield self._pointed("phrases", case, phrase, pixels / _sides(case))
 
     def interests(self, case: Case) -> Iterator[Record]:
         if not case.earlier:
@@ -116,12 +116,19 @@ class Rows:
 
     def _pointed(self, row: str, case: Case, words: str, boxes: np.ndarray) -> Record:
         output = self._subject.frame(case.photo, words)
-        centre = np.reshape(output.value, (2, 2)).mean(axis=0) if output.value else np.nan
-        is_on = ((boxes[:, :2] <= centre) & (centre <= boxes[:, 2:])).all(axis=1).any()
+        frame = np.reshape(output.value or (), (-1, 4)) / _sides(case)  # One row, or none.
+        centre = (frame[:, None, :2] + frame[:, None, 2:]) / 2
+        is_on = ((boxes[:, :2] <= centre) & (centre <= boxes[:, 2:])).all(axis=-1).any()
         shown = Output(str(output.value or ""), output.refusal)
-        references = [str(box) for box in boxes.round().astype(int).tolist()]
+        references = list(map(str, (boxes * _sides(case)).round().astype(int).tolist()))
+        drawn = {"boxes": frame.round(4).tolist(), "true_boxes": boxes.round(4).tolist()}
         scores = {"centre_on_it": bool(is_on)}
-        return _record(row, case, shown, scores, context=[words], references=references)
+        return _record(row, case, shown, scores, context=[words], references=references, **drawn)
+
+
+def _sides(case: Case) -> np.ndarray:
+    """Returns what turns a box in shares into one in pixels."""
+    return np.tile(open_photo(str(case.photo.path)).size, 2)
 
 
 def _record(row: str, case: Case, output: Output, scores: Mapping[str, Any], **more: Any) -> Record:

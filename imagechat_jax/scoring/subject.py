@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+from PIL.Image import Image
 
 import imagechat_jax
 from imagechat_jax.conversation import abilities
 from imagechat_jax.conversation.chatbot import Chatbot
+from imagechat_jax.conversation.endpoint import Endpoint
 from imagechat_jax.conversation.narrator import Narrator
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.core import manifest, storage
 from imagechat_jax.data.chat_records import Photo
+from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import RefusalError, UserError
 from imagechat_jax.pretrained import precision
 from imagechat_jax.training import evaluation
@@ -41,6 +44,7 @@ class Subject:
         self._model, self._options = model, options
         self.name, self._served = model.name, model.serve()
         self.styles: Sequence[str] = getattr(self._served, "styles", ())
+        self.is_remote = isinstance(model, Endpoint)
         settings = [dict(options.decoding), dict(options.narration), precision.uses_bfloat16()]
         models = [_model_digest(found) for found in (model, options.ranker) if found]
         key = storage.digest(models, settings, _code_digest(), jax.default_backend())
@@ -48,6 +52,11 @@ class Subject:
 
     def can(self, ability: type) -> bool:
         return isinstance(self._served, ability)
+
+    def finish(self) -> None:
+        """Forgets an endpoint's outputs: nothing would tell when the model behind it changes."""
+        if self.is_remote:
+            storage.remove(self._folder)
 
     def trained_on(self, photos: Sequence[Photo]) -> int:
         parts = [self._model.stored_part(name) for name in self._model.part_names]
@@ -63,6 +72,19 @@ class Subject:
         return self._once(
             ["answer", photo.digest, question],
             lambda: self._narrator.ask(_file(photo), question).answer,
+        )
+
+    def plain_reply(self, photo: Photo, style: str, history: Sequence[str]) -> Output:
+        """Like `reply`, without filters. The photo may be missing."""
+        return self._once(
+            ["plain reply", photo.digest, style, history],
+            lambda: next(iter(self._served.replies(_image(photo), style, history)), ""),
+        )
+
+    def plain_answer(self, photo: Photo, question: str) -> Output:
+        return self._once(
+            ["plain answer", photo.digest, question],
+            lambda: next(iter(self._served.answers(_image(photo), question))).answer,
         )
 
     def narrative(self, photo: Photo) -> Output:
@@ -117,8 +139,14 @@ def _file(photo: Photo) -> Path:
     return photo.path
 
 
+def _image(photo: Photo) -> Image | None:
+    return open_photo(photo.path) if photo.path else None
+
+
 def _model_digest(model: ModelFolder) -> Mapping[str, Any]:
     """The manifest holds the config, and the checksums of all weights."""
+    if isinstance(model, Endpoint):
+        return {"url": model.name}
     index = model.path / manifest.INDEX
     replies = storage.file_digest(index) if index.is_file() else ""
     return {"manifest": model.manifest, "index": replies, "inference": model.inference}
@@ -129,4 +157,4 @@ def _code_digest() -> str:
     top = Path(imagechat_jax.__file__).parent
     files = [path for path in sorted(top.rglob("*")) if path.suffix in (".py", ".json", ".txt")]
     used = [path for path in files if path.relative_to(top).parts[0] not in _ASIDE]
-    return storage.digest([storage.file_digest(path) for path in (*used, __file__)])
+    return storage.digest([storage.file_digest(path) for path in (*used, Path(__file__))])

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from imagechat_jax.conversation import abilities
 from imagechat_jax.core import progress, storage
 from imagechat_jax.data import corpus
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.dialogues import DialogueFolder
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import records
-from imagechat_jax.metrics.records import Record
 from imagechat_jax.scoring.cases import Annotations, Case
 from imagechat_jax.scoring.rows import NEEDS, Rows
 from imagechat_jax.scoring.subject import Subject
@@ -53,7 +53,7 @@ class Request:
 
 def evaluate(
     model: ModelFolder, split: str, data: Mapping[str, str], options: EvalOptions, request: Request
-) -> tuple[Scores, list[Record]]:
+) -> Scores:
     """Scores `options.limit` photos, and as many again of POPE's and of the phrases'."""
     if set(options.parts) != {PART}:
         raise UserError(f"--parts={PART} goes with no other part. Choose within it by --rows.")
@@ -93,20 +93,22 @@ def evaluate(
             f"The {split} split of {folder.path} has nothing for these rows. "
             "Give COCO's boxes and VQA's questions, with their photos, as --source."
         )
-    scores = {
-        "split": split,
+    subject.finish()
+    options.keep(record for own in by_row.values() for record in own)
+    return {
         "examples": len({record.photo for record in found}),
         "rows": {row: records.summary(own) for row, own in by_row.items() if own},
         "missing_images": annotations.missing,
         "trained_on_images": subject.trained_on([own[0].photo for own in photos.values()]),
     }
-    return scores, [record for own in by_row.values() for record in own]
 
 
 def _rows(subject: Subject, request: Request) -> list[str]:
     if unknown := [row for row in request.rows if row not in NEEDS]:
         raise UserError(f"There is no row {unknown[0]!r}. Choose from {', '.join(NEEDS)}.")
     able = [row for row, needs in NEEDS.items() if any(map(subject.can, needs))]
+    if subject.is_remote:  # It narrates, but gives no boxes.
+        able = [row for row in able if abilities.Locates not in NEEDS[row]]
     if unable := [row for row in request.rows or NEEDS if row not in able]:
         _log.info("%s has no ability for the rows %s.", subject.name, ", ".join(unable))
     if not (wanted := [row for row in able if row in (request.rows or NEEDS)]):

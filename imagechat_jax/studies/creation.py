@@ -60,7 +60,8 @@ def create(path: Path, plan: StudyPlan, overwrite: bool = False) -> dict[str, An
 
 
 def _systems(plan: StudyPlan) -> list[Path]:
-    return [systems.named(given)[1] for given in plan.model + plan.predictions]
+    places = (systems.named(given)[1] for given in plan.model + plan.predictions)
+    return [place for place in places if not storage.is_endpoint(place)]
 
 
 def _completed(plan: StudyPlan, kind: kinds.Kind) -> StudyPlan:

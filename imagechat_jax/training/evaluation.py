@@ -34,7 +34,7 @@ def evaluate(
 def check_options(options: EvalOptions, known: Collection[str], scored: str) -> None:
     """Refuses an option that would have no effect on what is `scored`."""
     for field in dataclasses.fields(options):
-        if getattr(options, field.name) and field.name not in known:
+        if getattr(options, field.name) and field.name not in (*known, "keep"):
             raise UserError(
                 f"{scored}, which takes no --{field.name}. "
                 f"Leave it out. It takes: {', '.join(known) or 'none'}."
@@ -65,9 +65,8 @@ def score_parts(
         raise UserError(f"The model has no {unknown[0]!r} to score. Use {', '.join(known)}.")
     scores = {}
     for name in options.parts or known:
-        found = (
-            further[name]() if name in further else score(model.part(name), split, data, options)
-        )
+        own = _naming(options, name)
+        found = further[name]() if name in further else score(model.part(name), split, data, own)
         if found is not None:
             scores[name] = found
         elif len(known) > 1:
@@ -80,6 +79,16 @@ def score_parts(
         )
     first = next(iter(scores.values()))
     return {"examples": first["examples"], "parts": scores} if "parts" in model.config else first
+
+
+def _naming(options: EvalOptions, part: str) -> EvalOptions:
+    """One task may serve as several parts, so a record that names none gets this one."""
+    return dataclasses.replace(
+        options,
+        keep=lambda records: options.keep(
+            dataclasses.replace(record, part=record.part or part) for record in records
+        ),
+    )
 
 
 def score(part: TrainedPart, split: str, data: ConfigDict, options: EvalOptions) -> Scores | None:

@@ -2,7 +2,8 @@
 
 import collections
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from imagechat_jax.core import storage
 from imagechat_jax.data import problems
@@ -10,7 +11,7 @@ from imagechat_jax.data.annotations import formats
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
-from imagechat_jax.metrics import captions
+from imagechat_jax.metrics import captions, records
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.task import EvalOptions, Scores
 
@@ -25,15 +26,17 @@ def score_file(split: str, data: Mapping[str, str], options: EvalOptions) -> Sco
     evaluation.check_options(options, known, "Without --model this scores a file")
     references = References(AnnotatedFolder(data["source"], data.get("images", "")), split)
     written = list(references.read_outputs(options.narratives).items())
-    scores = references.overlap(dict(written[row] for row in options.sample(len(written))))
-    return {"split": split, "references": references.kind, **scores}
+    chosen = dict(written[row] for row in options.sample(len(written)))
+    scores = references.overlap(chosen)
+    options.keep(references.records_of(chosen))
+    return {"references": references.kind, **scores}
 
 
 class References:
     """A split's reference texts: people's narratives, or else each photo's joined captions."""
 
     def __init__(self, folder: AnnotatedFolder, split: str) -> None:
-        self._split = split
+        self._folder, self._split = folder, split
         coco = folder.of(["captions"], split) or folder.of(["boxes"], split)
         self._ids = formats.photos_by_id(problems.refuse, coco[0].files[0]) if coco else {}
         self._captions = _by_photo(folder.read(["captions"], split))
@@ -64,6 +67,11 @@ class References:
             _log.warning("%s has no record for %d of the split's photos. Not scored.", path, absent)
         return kept
 
+    def records_of(self, written: Mapping[str, str]) -> Iterator[records.Record]:
+        paths = self._folder.find_photos(photos := list(written), self._split)
+        wanted = [self.texts[photo] for photo in photos]
+        yield from text_records("narration", photos, paths, list(written.values()), wanted)
+
     def overlap(self, written: Mapping[str, str]) -> Scores:
         """Scores each photo's text, and as COCO does too if all the photos have captions."""
 
@@ -74,6 +82,25 @@ class References:
         if written.keys() <= self._captions.keys():
             return against(self.texts) | {"separate_captions": against(self._captions)}
         return against(self.texts)
+
+
+def text_records(
+    part: str,
+    photos: Sequence[str],
+    paths: Sequence[Path | None],
+    texts: Sequence[str],
+    references: Sequence[Sequence[str]],
+) -> Iterator[records.Record]:
+    """Yields a record for each photo's text. CIDEr-D needs two or more of them."""
+    wanted = [list(map(captions.tokenise, group)) for group in references]
+    each = captions.cider_d_by_item(list(map(captions.tokenise, texts)), wanted)
+    for photo, path, text, people, cider in zip(
+        photos, paths, texts, references, each, strict=True
+    ):
+        scores = {"cider_d": cider, "words": len(text.split())}
+        yield records.Record(
+            part, photo, str(path or ""), output=text, references=people, scores=scores
+        )
 
 
 def _by_photo(records: Iterable[Record]) -> dict[str, list[str]]:

@@ -4,14 +4,15 @@ import functools
 import itertools
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from imagechat_jax.core import outputs, progress, sharding
-from imagechat_jax.data import candidates, photos
+from imagechat_jax.data import candidates, photo_files, photos
 from imagechat_jax.data import corpus as corpora
 from imagechat_jax.data.corpus import Corpus
 from imagechat_jax.data.dialogues import DialogueFolder
@@ -19,11 +20,14 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import intervals, ranking
 from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.metrics.ranking import rank_of_true_reply, score_choices
+from imagechat_jax.metrics.records import Record
 from imagechat_jax.metrics.styles import StyleClassifier
 from imagechat_jax.text.styles import Styles
-from imagechat_jax.training.dialogue_task import Turns
+from imagechat_jax.training.dialogue_task import Photos, Turns, apply_policy
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.task import EvalOptions, Scores, TrainedPart, Variables
+
+_HISTORY_TURNS = 32
 
 _log = logging.getLogger(__name__)
 
@@ -77,8 +81,13 @@ class Judges:
         parts = ranker.manifest["parts"].values() if ranker else ()
         if judge and any(part["sha256"] == judge.checksum for part in parts):
             raise UserError("A model that ranks the replies cannot judge them. Use another judge.")
-        self.turns = split.requested(options)
+        self.turns, self.keep = split.requested(options), options.keep
+        self._whole = split.corpus
         self.relevance = Relevance(judge, split, options) if judge else None
+
+    @functools.cached_property
+    def constant_reply(self) -> str:
+        return reply_metrics.best_constant_reply((self.train or self._whole).replies())
 
     def baselines(self, constant: str) -> Scores:
         """Returns the scores of one reply to everything, and what people's replies earn."""
@@ -129,18 +138,29 @@ class ReplyScores:
     """Gives one system's scores on any subset of the turns."""
 
     def __init__(self, judges: Judges, guesses: Sequence[str]) -> None:
-        self._corpus, self._guesses = judges.turns.corpus, guesses
+        self._turns, self._corpus, self._guesses = judges.turns, judges.turns.corpus, guesses
         self._ranks = judges.relevance.ranks(guesses) if judges.relevance else None
         self._styles = judges.styles(guesses)
 
     def __call__(self, rows: np.ndarray) -> Scores:
-        corpus = self._corpus
-        references = [
-            [corpus.texts[n] for n in (corpus.reply[row], *corpus.references.row(row))]
-            for row in rows
-        ]
+        references = [_references(self._corpus, row) for row in rows]
         overlap = reply_metrics.summary([self._guesses[row] for row in rows], references)
         return {**overlap, **self.judged(rows)}
+
+    def records(self) -> Iterator[Record]:
+        for row, guess in enumerate(self._guesses):
+            people = _references(self._corpus, row)
+            scores = {"f1": reply_metrics.f1(guess, people)}
+            if self._ranks is not None:
+                scores["relevance"] = 100.0 * float(self._ranks[row] == 1)
+            if not np.isnan(self._styles[row]):
+                scores["style"] = float(self._styles[row])
+            scores |= {
+                "rouge_l_recall": reply_metrics.rouge_l_recall(guess, people),
+                "bleu4_sentence": reply_metrics.sentence_bleu4(guess, people),
+                "words": len(guess.split()),
+            }
+            yield turn_record("replies", self._turns, row, output=guess, scores=scores)
 
     def judged(self, rows: np.ndarray) -> Scores:
         """Returns the scores that need no reference."""
@@ -153,6 +173,54 @@ class ReplyScores:
             mean, interval = intervals.mean_interval(self._styles[styled], group[styled])
             scores |= {"style": mean, "style_interval": interval}
         return scores
+
+
+def score_all(judges: Judges, guesses: Sequence[str]) -> Scores:
+    """Returns all the scores of a system that gives nothing but its replies."""
+    ours = ReplyScores(judges, guesses)
+    judges.keep(ours.records())
+
+    def scores(rows: np.ndarray) -> Scores:
+        return {"examples": len(rows), **ours(rows)}
+
+    return {
+        **scores(np.arange(len(guesses))),
+        "turns": judges.turns.by_turn(scores),
+        "baselines": judges.baselines(judges.constant_reply),
+        "constant_reply": judges.constant_reply,
+    }
+
+
+def read_turns(split: str, data: ConfigDict) -> tuple[Turns, list[str]]:
+    """Returns a split's turns, with their photos unread, and the digest of each photo."""
+    folder = DialogueFolder(data.source, data.images)
+    corpus = corpora.load(folder, split, _HISTORY_TURNS)
+    paths = folder.find_photos(corpus.photos, split)
+    digests = photo_files.sound_digests(paths)
+    paths = [path if digest else None for path, digest in zip(paths, digests, strict=True)]
+    unread = Photos(np.zeros((len(paths), 0)), np.array([*map(bool, paths)], bool))
+    turns = Turns(corpus, unread, paths, data.source)
+    return apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}"), digests
+
+
+def turn_record(part: str, turns: Turns, row: int, **fields: Any) -> Record:
+    corpus, (path, style, history) = turns.corpus, turns.inputs(row)
+    photo = corpus.photos[corpus.photo[row]] if corpus.photo[row] >= 0 else ""
+    fields |= {"context": history, "references": _references(corpus, row)}
+    fields["dialogue"] = "" if photo else str(corpus.dialogue[row])
+    return Record(part, photo, str(path or ""), style, int(corpus.turn[row]), **fields)
+
+
+def ranking_record(turns: Turns, row: int, texts: Sequence[str], scores: np.ndarray) -> Record:
+    """`texts` are the candidates, the true reply first. A tie counts against it here too."""
+    rank = int(rank_of_true_reply([scores])[0])
+    picked = texts[0] if rank == 1 else texts[1 + int(np.argmax(scores[1:]))]
+    found = {"r@1": 100.0 * (rank == 1), "r@5": 100.0 * (rank <= 5), "rank": rank}
+    return turn_record("ranking", turns, row, output=picked, scores=found)
+
+
+def _references(corpus: Corpus, row: int) -> list[str]:
+    return [corpus.texts[n] for n in (corpus.reply[row], *corpus.references.row(row))]
 
 
 def rank(ranker: ModelFolder, turns: Turns, options: Sequence[Sequence[str]]) -> list[list[str]]:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -17,6 +17,7 @@ from imagechat_jax.core import sharding
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.examples import Examples
 from imagechat_jax.errors import UserError
+from imagechat_jax.metrics.records import Record
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.training import evaluation
 from imagechat_jax.training.inheritance import transplant
@@ -75,9 +76,16 @@ class Pretrained(NamedTuple):
         return cls(module.clone(lora_rank=section.lora_rank), variables, True)
 
 
+def _ignore(records: Iterable[Record]) -> None:
+    pass
+
+
 @dataclasses.dataclass(frozen=True)
 class EvalOptions:
-    """What `evaluate` was asked for, beyond the split."""
+    """What `evaluate` was asked for, beyond the split.
+
+    A task passes `keep` a `metrics.Record` for each example, for the report and for `compare`.
+    """
 
     shuffle: str = ""  # An input to permute among the examples, to see if the model uses it.
     limit: int = 0  # Score a seeded sample of this many examples.
@@ -88,6 +96,8 @@ class EvalOptions:
     parts: Sequence[str] = ()  # Which of a model's parts to score. Empty is all.
     narration: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     narratives: str = ""  # A file of another system's narratives.
+    # The default does not run a generator, so records cost nothing unless they are wanted.
+    keep: Callable[[Iterable[Record]], None] = dataclasses.field(default_factory=lambda: _ignore)
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the rows to score, in order."""

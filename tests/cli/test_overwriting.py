@@ -28,7 +28,7 @@ WRITING = {
     "evaluate --predictions": ("evaluate --model={generator} --predictions=out/a", ["a"]),
     "evaluate --output": (
         "evaluate --model={retriever} --output=out",
-        ["scores.json", "records.jsonl"],
+        ["scores.json", "records.jsonl", "report.html"],
     ),
     "narrate --figure": ("narrate photo.png --figure=out/a.png", ["a.png"]),
     "narrate --profile": (f"narrate photo.png {ANSWER} --profile=out/a", ["a"]),
@@ -56,7 +56,7 @@ UPDATING = {"chat --profile", "chat --talk"}
 # Flags that take text and write nothing. Numbers and switches name no file.
 READING = {
     *("profile --add", "profile --forget"),
-    *("rows", "styled", "pope", "phrases"),
+    *("rows", "styled", "pope", "phrases", "answers"),
     *("answer", "archive_url", "backbone", "baseline", "baselines", "config", "coordinator"),
     *("history", "host", "image_mode", "images", "judge", "kind", "missing_photos", "model"),
     *("narratives", "parts", "photo_url", "question", "ranker", "replies", "shuffle", "source"),

@@ -278,6 +278,7 @@ class Generative(DialogueTask):
 
         total, tokens = predict(self._reply_losses, variables, self.examples_for(turns), 64)
         ours = reply_scores.ReplyScores(judges, guesses)
+        options.keep(ours.records())
 
         def scores(rows: np.ndarray) -> Scores:
             perplexity = _perplexity(total[rows], tokens[rows])

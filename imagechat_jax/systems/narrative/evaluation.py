@@ -66,9 +66,10 @@ def _narration(
         bar = progress.bar(f"Narrating ({baseline or 'model'})", photos, unit="photo")
         written = {photo: narrator.narrate(paths[photo]) for photo in bar}
         counts = [len(narrative.sentences) for narrative in written.values()]
-        return references.overlap(
-            {photo: narrative.text for photo, narrative in written.items()}
-        ) | {
+        texts = {photo: narrative.text for photo, narrative in written.items()}
+        if not baseline:
+            options.keep(references.records_of(texts))
+        return references.overlap(texts) | {
             "sentences": fmean(counts),
             "four_or_more": 100 * fmean(count >= _ENOUGH_SENTENCES for count in counts),
         }

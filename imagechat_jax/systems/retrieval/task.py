@@ -33,6 +33,7 @@ from imagechat_jax.training import inheritance
 from imagechat_jax.training.dialogue_task import DialogueTask, Turns, missing_photos
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.prediction import predict
+from imagechat_jax.training.reply_scores import ranking_record
 from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, TrainedPart, Variables
 
 _log = logging.getLogger(__name__)
@@ -252,7 +253,12 @@ class Retrieval(DialogueTask):
         rows, every = options.sample(len(original)), candidates.choices(original)
         choices, group = [every[row] for row in rows], original.group[rows]
         plain = self.scores(variables, turns, choices)
-        ranks = rank_of_true_reply(self.with_bonuses(plain, turns, choices))
+        served = self.with_bonuses(plain, turns, choices)
+        ranks = rank_of_true_reply(served)
+        options.keep(
+            ranking_record(turns, row, [original.texts[n] for n in choices[row]], found)
+            for row, found in enumerate(served)
+        )
         scores = {
             **recall_scores(ranks, choices, original.take(rows)),
             "turns": turns.by_turn(lambda rows: ranking.recall_summary(ranks[rows], group[rows])),

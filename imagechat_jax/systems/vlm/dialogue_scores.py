@@ -7,22 +7,19 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from imagechat_jax.core import progress
-from imagechat_jax.data import candidates, photo_files
-from imagechat_jax.data import corpus as corpora
-from imagechat_jax.data.dialogues import DialogueFolder
+from imagechat_jax.data import candidates
 from imagechat_jax.errors import UserError
 from imagechat_jax.metrics import ranking
-from imagechat_jax.metrics import replies as reply_metrics
 from imagechat_jax.systems.vlm.speaker import Decoding, Turn, ranking_scores
 from imagechat_jax.systems.vlm.subject import Subject, perplexity
 from imagechat_jax.training import evaluation, reply_scores
-from imagechat_jax.training.dialogue_task import Photos, Turns, apply_policy, missing_photos
+from imagechat_jax.training.dialogue_task import Turns, missing_photos
 from imagechat_jax.training.task import EvalOptions, Scores
 
 # `photo_ranking` ranks only the turns that have their photo, among the same candidates.
 PARTS = ("replies", "perplexity", "ranking", "photo_ranking")
 
-_HISTORY_TURNS, _PRIORS_AT_ONCE = 32, 128
+_PRIORS_AT_ONCE = 128
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ _log = logging.getLogger(__name__)
 def evaluate(
     subject: Subject, split: str, data: ConfigDict, options: EvalOptions, parts: Collection[str]
 ) -> Scores:
-    whole, digests = _read(split, data)
+    whole, digests = reply_scores.read_turns(split, data)
     judges = reply_scores.Judges(whole, options)
     turns, sample = judges.turns, options.sample(len(whole.corpus))
     how = Decoding.of(subject.model.config.decoding, options.decoding, bool(options.ranker))
@@ -51,6 +48,15 @@ def evaluate(
     for row, rivals in choices.items():
         found = ranking_scores(likelihoods[row], np.array([priors[text] for text in rivals]))
         ranks[row] = ranking.rank_of_true_reply([found])[0]
+        options.keep([reply_scores.ranking_record(turns, row, rivals, found)])
+    if "perplexity" in parts:
+        options.keep(
+            reply_scores.turn_record(
+                "perplexity", turns, row, scores={"loss": float(-own[0] / size)}
+            )
+            for row, own in likelihoods.items()
+            for size in [subject.speaker.length(true[row])]
+        )
 
     ours = None
     if "replies" in parts:
@@ -60,6 +66,7 @@ def evaluate(
         if options.predictions:
             reply_scores.write_predictions(options.predictions, turns, guesses)
         ours = reply_scores.ReplyScores(judges, guesses)
+        options.keep(ours.records())
 
     def scores(rows: np.ndarray) -> Scores:
         found: Scores = {"examples": len(rows := rows[is_scored[rows]])}
@@ -78,24 +85,12 @@ def evaluate(
         if fewest <= candidates.DISTRACTORS:
             _log.warning("Some turns have only %d candidates, so recall is too high.", fewest)
     if ours:
-        constant = reply_metrics.best_constant_reply((judges.train or whole.corpus).replies())
+        constant = judges.constant_reply
         result |= {"baselines": judges.baselines(constant), "constant_reply": constant}
     used = [n for n in np.unique(turns.corpus.photo[is_scored]) if n >= 0]
     names, contents = [turns.corpus.photos[n] for n in used], [digests[n] for n in used]
     seen = evaluation.trained_on([subject.part], names, contents)
     return {**result, "missing_images": missing_photos(turns), "trained_on_images": seen}
-
-
-def _read(split: str, data: ConfigDict) -> tuple[Turns, list[str]]:
-    """Returns the split's turns, and the digest of each of its photos."""
-    folder = DialogueFolder(data.source, data.images)
-    corpus = corpora.load(folder, split, _HISTORY_TURNS)
-    paths = folder.find_photos(corpus.photos, split)
-    digests = photo_files.sound_digests(paths)
-    paths = [path if digest else None for path, digest in zip(paths, digests, strict=True)]
-    unread = Photos(np.zeros((len(paths), 0)), np.array([*map(bool, paths)], bool))
-    turns = Turns(corpus, unread, paths, data.source)
-    return apply_policy(turns, data.missing_photos, f"{split} photos in {folder.path}"), digests
 
 
 class _Work:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,18 +9,17 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import outputs, progress, sharding
-from imagechat_jax.data.chats import Chat, ChatFolder
+from imagechat_jax.core import progress
+from imagechat_jax.data.chats import Chat, ChatFolder, Photo
 from imagechat_jax.errors import UserError
-from imagechat_jax.metrics import intervals, vqa
+from imagechat_jax.metrics.records import Record
 from imagechat_jax.pretrained.smolvlm_inputs import Encoded
 from imagechat_jax.systems.vlm import dialogue_scores, sources
 from imagechat_jax.systems.vlm.subject import Subject, perplexity
-from imagechat_jax.training import evaluation
+from imagechat_jax.training import answer_scores, evaluation
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.task import EvalOptions, Scores
 
-_QUESTIONS = ("vqa", "okvqa", "aokvqa")
 _FOR_REPLIES = ("judge", "ranker", "decoding")
 
 _log = logging.getLogger(__name__)
@@ -41,10 +39,10 @@ def evaluate(model: ModelFolder, split: str, data: ConfigDict, options: EvalOpti
         photos = list(dict.fromkeys(photo for chat in chats for photo in chat.photos))
         names, contents = [photo.name for photo in photos], [photo.digest for photo in photos]
         seen = evaluation.trained_on([subject.part], names, contents)
-        if kind in _QUESTIONS:
-            found = _accuracy(subject, chats, options.predictions)
+        if kind in answer_scores.KINDS:
+            found = _accuracy(subject, chats, options)
         else:
-            found = _perplexity(subject, chats)
+            found = _perplexity(subject, chats, options)
         missing = sum(photo.path is None for photo in photos)
         scores[kind] = {**found, "missing_images": missing, "trained_on_images": seen}
     first, *others = scores.values()
@@ -66,7 +64,7 @@ def _parts(folder: ChatFolder, split: str, options: EvalOptions) -> list[str]:
         raise UserError(f"--{idle[0]} is for the replies to dialogues, and none are scored here.")
     if options.shuffle and not set(parts) <= set(dialogue_scores.PARTS):
         raise UserError("--shuffle is for dialogues. Leave it out, or choose them with --parts.")
-    writing = [part for part in parts if part in ("replies", *_QUESTIONS)]
+    writing = [part for part in parts if part in ("replies", *answer_scores.KINDS)]
     if options.predictions and len(writing) != 1:
         raise UserError(
             "--predictions holds the replies to dialogues, or the answers to one kind of "
@@ -75,7 +73,7 @@ def _parts(folder: ChatFolder, split: str, options: EvalOptions) -> list[str]:
     return parts
 
 
-def _accuracy(subject: Subject, chats: Sequence[Chat], predictions: str) -> Scores:
+def _accuracy(subject: Subject, chats: Sequence[Chat], options: EvalOptions) -> Scores:
     """VQA's official accuracy. As the challenge asks, every question is answered, unfiltered."""
     see = subject.photos([chat.photos[0].path for chat in chats])
 
@@ -93,34 +91,26 @@ def _accuracy(subject: Subject, chats: Sequence[Chat], predictions: str) -> Scor
             answers |= zip(rows, found, strict=True)
             bar.update(len(rows))
     texts, probabilities = zip(*(answers[row] for row in range(len(chats))), strict=True)
-    pairs = list(zip(chats, texts, strict=True))
-    if predictions and sharding.is_lead():
-        results = [{**_name(chat), "answer": text} for chat, text in pairs]
-        outputs.write_file(Path(predictions), "predictions", json.dumps(results).encode())
-    if not all(chat.is_answered for chat in chats):
-        return {"examples": len(chats), "note": "These questions come without answers to score."}
-    earned = {
-        "accuracy": [
-            vqa.accuracy(text, chat.references or [chat.turns[-1].text]) for chat, text in pairs
-        ],
-        "exact_match": [vqa.accuracy(text, [chat.turns[-1].text]) for chat, text in pairs],
-    }
-    scores: Scores = {"examples": len(chats)}
-    for name, values in earned.items():
-        groups = [chat.photos[0].name for chat in chats]
-        mean, interval = intervals.mean_interval(100 * np.array(values), groups)
-        scores |= {name: mean, f"{name}_interval": interval}
-    return {**scores, "mean_probability": 100 * float(np.mean(probabilities))}
+    scores = answer_scores.score(chats, texts, options)
+    is_scored = "accuracy" in scores
+    return scores | ({"mean_probability": 100 * float(np.mean(probabilities))} if is_scored else {})
 
 
-def _name(question: Chat) -> dict[str, int | str]:
-    """What tells a prediction's question from the others. An image folder's have no ids."""
-    if question.id == "":
-        return {"image": question.photos[0].name, "question": question.turns[0].text}
-    return {"question_id": question.id}
+def _record(chat: Chat, loss: float) -> Record:
+    *context, last = (turn.text for turn in chat.turns)
+    photo = chat.photos[0] if chat.photos else Photo("")
+    return Record(
+        chat.kind,
+        photo.name,
+        str(photo.path or ""),
+        chat.style,
+        scores={"loss": loss},
+        context=list(filter(None, context)),
+        references=[last],
+    )
 
 
-def _perplexity(subject: Subject, chats: Sequence[Chat]) -> Scores:
+def _perplexity(subject: Subject, chats: Sequence[Chat], options: EvalOptions) -> Scores:
     """Over the assistant's tokens, worded as in training."""
     see, engine = subject.photos([p.path for c in chats for p in c.photos]), subject.speaker.engine
 
@@ -142,7 +132,9 @@ def _perplexity(subject: Subject, chats: Sequence[Chat]) -> Scores:
 
     answered = [chat for chat in chats if chat.is_answered]
     bar = progress.bar("Scoring chats", answered, unit=" chats")
-    found = [pair for chat in bar if (pair := subject.once(key(chat), score, chat))[1]]
+    scored = [(chat, pair) for chat in bar if (pair := subject.once(key(chat), score, chat))[1]]
+    options.keep(_record(chat, -total / tokens) for chat, (total, tokens) in scored)
+    found = [pair for _, pair in scored]
     if too_long := len(answered) - len(found):
         _log.warning("%s chats are longer than the model's context, and left out.", f"{too_long:,}")
     if not found:

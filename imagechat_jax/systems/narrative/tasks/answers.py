@@ -1,10 +1,11 @@
 """Answering a question about a photo, with a calibrated probability."""
 
 import collections
+import dataclasses
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
+from imagechat_jax import metrics
 from imagechat_jax.core import outputs, sharding
+from imagechat_jax.data.chat_records import Photo, exchange
 from imagechat_jax.data.examples import Examples
 from imagechat_jax.data.records import Record
 from imagechat_jax.errors import UserError
@@ -28,6 +31,7 @@ from imagechat_jax.systems.narrative.tasks import answer_scores
 from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
 from imagechat_jax.systems.narrative.tasks.scoring import shuffled
 from imagechat_jax.systems.narrative.text_checksums import TextChecksums
+from imagechat_jax.training.answer_scores import answer_record
 from imagechat_jax.training.prediction import predict
 from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
@@ -223,7 +227,18 @@ class VqaTask(AnswerClassifierTask):
             f"always {self.labels[0]}": self.labels[:1] * len(rows),
         }
         threshold = options.narration.get("open_below", self.config.narration.open_below)
+        options.keep(_records(examples.info, rows, answers))
         return answer_scores.report(_answered(records), answers, confidence, baselines, threshold)
+
+
+def _records(split: Split, rows: np.ndarray, answers: Sequence[str]) -> Iterator[metrics.Record]:
+    for row, answer in zip(rows, answers, strict=True):
+        record = split.records[row]
+        chat = exchange(record["kind"], record["photo"], record["text"], record["answer"])
+        photo = Photo(record["photo"], split.paths[split.index[row]])
+        if record["answers"]:
+            chat = dataclasses.replace(chat, photos=(photo,), references=tuple(record["answers"]))
+            yield answer_record(chat, answer)
 
 
 def _gist(question: str, answer: str) -> str:

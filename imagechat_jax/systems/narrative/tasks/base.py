@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from ml_collections import ConfigDict
 
+from imagechat_jax import metrics
 from imagechat_jax.core import checks, storage
 from imagechat_jax.data import photo_files
 from imagechat_jax.data.annotations.folder import AnnotatedFolder
@@ -66,6 +67,11 @@ class Split:
 
     def __getitem__(self, field: str) -> list[Any]:
         return [record[field] for record in self.records]
+
+    def scored(self, row: int, **fields: Any) -> metrics.Record:
+        """Returns what `evaluate` keeps of one record."""
+        place = self.index[row]
+        return metrics.Record("", self.photos[place], str(self.paths[place] or ""), **fields)
 
     def examples(self, columns: Mapping[str, Column], info: Any = None) -> Examples:
         return Examples(

@@ -23,6 +23,7 @@ from imagechat_jax.systems.narrative.tasks.base import AnnotationTask, Split
 from imagechat_jax.systems.narrative.tasks.scoring import shuffled
 from imagechat_jax.systems.narrative.text_checksums import TextChecksums
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD, START, UNKNOWN
+from imagechat_jax.training.narrative_scores import text_records
 from imagechat_jax.training.prediction import predict
 from imagechat_jax.training.task import EvalOptions, LossOutput, Scores, Variables
 
@@ -138,17 +139,21 @@ class CaptionTask(AnnotationTask):
         _, firsts = np.unique(split.index[rows], return_index=True)
         wanted = [references[split.records[row]["photo"]] for row in rows[firsts]]
 
-        def scores(examples: Examples) -> Scores:
+        def scores(examples: Examples, is_ours: bool = False) -> Scores:
             photos = examples.select_rows(rows[firsts])
             found = predict(self._decode, variables, photos, static=(1,))
-            texts = [options[0][0] if options else "" for options in self._texts(found)]
+            texts = [best[0][0] if best else "" for best in self._texts(found)]
             overlap = captions.summary(texts, wanted) if len(texts) > 1 else {}
+            if is_ours and overlap:
+                shown = split.index[rows[firsts]]
+                names, paths = [split.photos[n] for n in shown], [split.paths[n] for n in shown]
+                options.keep(text_records("", names, paths, texts, wanted))
             distinct = 100 * len(set(texts)) / len(texts)
             perplexity = self.validate(variables, examples.select_rows(rows))
             return {**perplexity, "distinct": distinct, **overlap}
 
         mixed = Examples({**examples.columns, "photo": shuffled(examples.columns["photo"])})
-        return {**scores(examples), "baselines": {"shuffled photos": scores(mixed)}}
+        return {**scores(examples, is_ours=True), "baselines": {"shuffled photos": scores(mixed)}}
 
 
 def _forced(logits: jax.Array, wanted: jax.Array) -> jax.Array:

@@ -132,6 +132,16 @@ class Grounding(AnswerClassifierTask):
         records = [examples.info.records[row] for row in rows]
         columns = examples.select_rows(rows).columns
         found = self._boxes(variables, Examples(columns))
+        options.keep(
+            examples.info.scored(
+                row,
+                context=[record["text"]],
+                boxes=[box.tolist()],
+                true_boxes=record["boxes"],
+                scores={"iou": 100 * float(boxes.iou(box, np.array(record["boxes"])).max())},
+            )
+            for row, record, box in zip(rows, records, found, strict=True)
+        )
         changes: dict[str, dict[str, Column]] = {
             "shuffled photos": {"map": shuffled(columns["map"])},
             "answer alone": {"question": self.tokens(record["answer"] for record in records)},

@@ -167,6 +167,14 @@ class Preference(AnswerClassifierTask):
         pairs, hits = _pairs(rows), predict(self._hits, variables, Examples(columns), 64)
         mismatched = predict(self._hits, variables, Examples(_mismatched(columns)), 64)["one"]
         gain = hits["one"].astype(int) - hits["none"]
+        options.keep(
+            users.split.scored(
+                own[0],
+                context=["{text} {answer}".format(**users.split.records[n]) for n in own if n >= 0],
+                scores={"accuracy": (100.0 * right[among]).tolist()},
+            )
+            for own, right, among in zip(rows, hits["one"], pairs, strict=True)
+        )
         scores = {
             "users": _origin(users.split),
             **_accuracy(hits["one"], pairs),

@@ -131,6 +131,15 @@ class Regions(AnnotationTask):
         found = [
             self._best(kept, scores, _SCORED_BOXES) for kept, scores in zip(*outputs, strict=True)
         ]
+        options.keep(
+            examples.info.scored(
+                row,
+                boxes=best.tolist(),
+                true_boxes=true.tolist(),
+                scores={"recall@5": (100.0 * _hits(best[:_SCORED_BOXES], true)).tolist()},
+            )
+            for row, best, true in zip(rows, found, objects, strict=True)
+        )
         fixed = [np.array(self.metadata["fixed_boxes"])] * len(rows)
         return {
             "examples": sum(map(len, objects)),
@@ -147,8 +156,11 @@ def _objects(split: Split) -> list[np.ndarray]:
     return [found[np.argsort(-boxes.area(found), kind="stable")] for found in large]
 
 
+def _hits(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return boxes.iou(true[:, None], proposed).max(axis=1) >= 0.5
+
+
 def _recall(name: str, found: Sequence[np.ndarray], objects: Sequence[np.ndarray]) -> Scores:
-    pairs = zip(found, objects, strict=True)
-    hits = [boxes.iou(true[:, None], proposed).max(axis=1) >= 0.5 for proposed, true in pairs]
+    hits = [_hits(proposed, true) for proposed, true in zip(found, objects, strict=True)]
     photos = np.repeat(np.arange(len(hits)), list(map(len, hits)))
     return mean_score(name, np.concatenate(hits), photos)
