@@ -73,7 +73,10 @@ def _section(number: int, part: str, found: Sequence[Record], photos: "_Photos")
     # In a seeded order, so that ties and the sample favour no part of the data.
     mixed = sorted(found, key=lambda r: storage.digest(r.photo, r.context, r.references))
     worst = sorted(mixed, key=lambda record: _merit(record, measures))[:_WORST]
-    content += [_tag("h3", "Worst cases"), *(_card(record, photos) for record in worst)]
+    content.append(_tag("h3", "Worst cases"))
+    if any(record.true_boxes for record in found):
+        content.append(_tag("p", "The system's boxes are solid, and the true ones dashed."))
+    content += [_card(record, photos) for record in worst]
     if len(found) > _WORST:
         title = f"A sample of {_OTHERS}" if len(found) > _OTHERS else "All examples"
         cards = (_card(record, photos) for record in mixed[:_OTHERS])
