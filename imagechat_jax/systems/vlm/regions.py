@@ -6,6 +6,7 @@ The thresholds were chosen on COCO's validation photos.
 import dataclasses
 import functools
 import threading
+from collections.abc import Container
 
 import numpy as np
 from PIL import Image
@@ -23,14 +24,14 @@ from imagechat_jax.systems.vlm.thing_names import COMMON, GROUP_OF, KIND_OF, NAM
 __all__ = ["Detector", "Scan", "Thing", "named_in", "with_kinds"]
 
 TINY = "tiny"
-LIKELY = 0.5  # The least score of a thing that counts as there.
+LIKELY = 0.6  # The least score of a thing that counts as there.
 
 _PROMPT = "a photo of a {}"
 _SAME_OBJECT = 0.6  # The IoU from which two boxes hold one object.
 _PERSON_BONUS = 3.0  # The model was seldom taught people, and gives them low logits.
 _RARE_PENALTY = 0.3  # In logits, for a name that is not `COMMON`.
-_PEER_MARGIN = 2.0  # In logits below the best: how doubtful "the one on the left" may be.
-_CUE_WEIGHT = 4.0  # In logits for each unit of `Pointer.fit`.
+_PEER_MARGIN = 3.0  # In logits below the best: how doubtful "the one on the left" may be.
+_CUE_WEIGHT = 2.0  # In logits for each unit of `Pointer.fit`.
 # Backdrops are large and parts are many, yet a photo is seldom about either.
 _WEIGHTS = {"landscape": 0.4, "clothing": 0.3, "part": 0.2}
 
@@ -84,14 +85,21 @@ class Detector:
         small = {"boxes": found.boxes.clip(0, 1), "vectors": found.vectors.astype(np.float16)}
         return Scan(image.size, dataclasses.replace(found, **small))
 
-    def things(self, scan: Scan, least: float = LIKELY) -> list[Thing]:
-        """Returns the things that score `least` or more, one a name, most prominent first."""
+    def things(
+        self, scan: Scan, least: float = LIKELY, among: Container[str] = GROUP_OF
+    ) -> list[Thing]:
+        """Returns the things that score `least` or more, one a name, most prominent first.
+
+        Of rival names for one object, only the likeliest of those `among` is given.
+        """
         boxes, odds = scan.found.boxes, _odds(scan.found.logits(self.vocabulary), scan.found.boxes)
         sizes, best = geometry.area(boxes) ** 0.25, odds.max(axis=0)
         kept: dict[int, int] = {}
-        for name in np.argsort(-best)[: np.sum(expit(best) >= least)]:
-            # Of several that are about as certain, the largest stands for the name.
-            patch = int(np.argmax((odds[:, name] > best[name] - 1) * sizes))
+        likely = np.argsort(-best)[: np.sum(expit(best) >= least)]
+        for name in (name for name in likely if NAMES[name] in among):
+            # The most prominent of the likely ones stands for the name.
+            scores = expit(odds[:, name])
+            patch = int(np.argmax((scores >= min(LIKELY, scores.max())) * scores * sizes))
             rivals = [kept[other] for other in kept if _WEIGHT[other] >= _WEIGHT[name]]
             if not np.any(geometry.iou(boxes[rivals], boxes[patch]) > _SAME_OBJECT):
                 kept[name] = patch
@@ -99,7 +107,7 @@ class Detector:
         return [scan.thing(NAMES[name], kept[name], best[name]) for name in order]
 
     def locate(self, scan: Scan, words: str) -> Thing:
-        """Returns the best region for a phrase. A low score says that it may not be there.
+        """Returns the best region for a phrase. A score under 0.05 says that it may not be there.
 
         The name is the vocabulary's if the words hold one, and else their subject.
         """
@@ -174,7 +182,12 @@ def _odds(logits: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     first = logits.argmax(axis=1)
     is_kin = _KINDS[first][:, None] == _KINDS
     second = np.where(is_kin, -np.inf, logits).max(axis=1, keepdims=True)
-    odds = _calibrated(logits, np.where(is_kin, second, logits.max(axis=1, keepdims=True)))
+    rivals = np.where(is_kin, second, logits.max(axis=1, keepdims=True))
+    # Several patches may give one box, each with its own name. The most certain has its say too.
+    is_twin = geometry.iou(boxes[:, None], boxes) > 0.8
+    np.fill_diagonal(is_twin, True)
+    twins = np.where(is_twin, logits.max(axis=1), -np.inf).argmax(axis=1)
+    odds = _calibrated(logits, np.maximum(rivals, rivals[twins]))
     odds[:, _PERSON] += _PERSON_BONUS
     # A box around the whole photo names the scene: any room is a "house".
     return odds - 2.5 * np.outer(geometry.area(boxes) > 0.85, _IS_OBJECT)
