@@ -82,6 +82,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     files, service = photos(args.photos, VISITORS * args.rounds), Service(args.model)
+    service.warm_up()
     scripts: dict[str, Callable[[Post], None]] = {
         f"Chat, {name}": functools.partial(chat, name, next(iter(bot.styles), None))
         for name, bot in service.chatbots.items()

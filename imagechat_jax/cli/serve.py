@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     flags.DEFINE_multi_string(
-        "model", [], "A model folder. Repeat it for more. The default is all the starters.", values
+        "model", [], "A model folder. Repeat it for more. The default is the companion.", values
     )
     flags.DEFINE_integer(
         "port", 7860, "The port: 7860 by default, or 0 for any free one.", 0, 65535, values
@@ -33,17 +33,18 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     common.positional(arguments)
-    if not importlib.util.find_spec("gradio"):
+    if not all(map(importlib.util.find_spec, ("fastapi", "python_multipart", "uvicorn"))):
         raise UserError(
-            'The page needs the `web` extra (Gradio). In the source folder: pip install ".[web]"'
+            'The page needs the `web` extra. In the source folder: pip install ".[web]"'
         )
     from imagechat_jax.web import server, service
 
     with network.listen(common.required(values, "host"), values.port) as listener:
         if not network.host_names(listener):
             _log.warning("The page has no login: anyone who can reach this machine can use it.")
-        models = service.Service([model_flags.load(name, values) for name in values.model])
+        models = service.Service(values.model, precision=values.precision, tiled=values.tiled)
         with server.running(models, listener) as url, contextlib.suppress(KeyboardInterrupt):
             print(f"Serving at {url} (Ctrl-C stops it)", flush=True)
+            models.warm_up()  # While the first visitor opens the page and picks a photo.
             threading.Event().wait()
     return common.Output({"url": url}, "")

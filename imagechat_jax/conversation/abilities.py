@@ -44,7 +44,8 @@ class Replies(Protocol):
     """Serves `chat` and `Chatbot`. A `styles` attribute, if there is one, lists the styles.
 
     A model that picks from stored replies sets `retrieves = True`. It then never repeats one, and
-    is not asked to answer sad news.
+    is not asked to answer sad news. One that takes no other words as a style sets
+    `listed_styles_only = True`.
     """
 
     def replies(self, photo: Image | None, style: str, history: Sequence[str]) -> Iterable[str]:

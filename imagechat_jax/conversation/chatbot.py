@@ -84,6 +84,11 @@ class Chatbot:
         """The styles that the model was trained in."""
         return tuple(getattr(self._served, "styles", ()))
 
+    @property
+    def takes_any_style(self) -> bool:
+        """Whether a style may be any words, and not only one of `styles`."""
+        return not getattr(self._served, "listed_styles_only", False)
+
     def reply(
         self,
         photo: Photo | None,

@@ -15,6 +15,7 @@ class DialogueReplier:
     """A subclass adds `replies`, which starts from `next_turn`."""
 
     def __init__(self, task: DialogueTask) -> None:
+        self.listed_styles_only = True
         self.styles = tuple(task.styles.names[n] for n in task.metadata["trained_styles"])
         self._dialogue_task, self._warn_once = task, functools.cache(_log.warning)
 

@@ -26,7 +26,7 @@ def build(service: Service) -> FastAPI:
 
     @api.get("/models")
     def models() -> Json:
-        chat = {name: {"styles": bot.styles} for name, bot in service.chatbots.items()}
+        chat = {name: {"styles": styles} for name, styles in service.styles.items()}
         return {"chat": chat, "narrative": service.narrates}
 
     @api.post("/chat")

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from imagechat_jax.conversation import abilities
 from imagechat_jax.conversation.chatbot import Chatbot
@@ -20,41 +21,48 @@ TOO_LARGE = f"The photo is over {MAX_PHOTO_BYTES // 10**6} MB. Shrink it, or sav
 
 # An opened photo can take a gigabyte, so further requests wait their turn.
 _AT_ONCE = 4
+_SPARE = "retrieval"
 
 _log = logging.getLogger(__name__)
 
 
 class Service:
-    """Loads `models`, or else all the starters.
+    """Loads `models`, or else the defaults. `inference` goes to `load_model`.
 
-    Chat models go by their kind: `retrieval`, `generative`, then `retrieval-2` and so on.
+    A starter that chats goes by its name, and other models by their kind: `retrieval`,
+    `generative`, then `retrieval-2` and so on. Beside the defaults, the retrieval starter is
+    loaded when a request first names it.
     """
 
-    def __init__(self, models: Sequence[PathLike | ModelFolder] = ()) -> None:
+    def __init__(self, models: Sequence[PathLike | ModelFolder] = (), **inference: Any) -> None:
         self.chatbots: dict[str, Chatbot] = {}
-        self._narrator: Narrator | None = None
-        self._slots = threading.Semaphore(_AT_ONCE)
-        loaded = [load_model(model) for model in models or _starters()]
-        if sum(isinstance(model.serve(), abilities.Narrates) for model in loaded) > 1:
-            raise UserError("Two narrative models were given. Serve each on its own --port.")
-        for place, model in enumerate(loaded):
-            earlier = [other.kind for other in loaded[:place]].count(model.kind)
-            self._add(model, f"{model.kind}-{earlier + 1}" if earlier else model.kind)
+        self._slots, self._loading = threading.Semaphore(_AT_ONCE), threading.Lock()
+        defaults = dict.fromkeys([manifest.DEFAULT_CHAT, manifest.DEFAULT_NARRATOR])
+        loaded = [load_model(model, **inference) for model in models or defaults]
+        names = [_name(model) for model in loaded]
+        for place, (model, name) in enumerate(zip(loaded, names, strict=True)):
+            _log.info("Loading %s.", model.name)
+            if _has(model, abilities.Replies):
+                earlier = names[:place].count(name)
+                self.chatbots[f"{name}-{earlier + 1}" if earlier else name] = Chatbot(model)
+            elif not _has(model, abilities.Narrates, abilities.Answers):
+                abilities.require(model.serve(), abilities.Replies, model.name)
+        self._narrator = _narrator_among(loaded)
+        self._has_spare = not models and _SPARE not in self.chatbots
+        self._spare: Chatbot | None = None
 
-    def _add(self, model: ModelFolder, name: str) -> None:
-        """Adds a model and warms it up, so that no visitor waits for compilation."""
-        _log.info("Loading %s as %s.", model.name, name)
-        served = model.serve()
-        if isinstance(served, abilities.Narrates):
-            self._narrator = Narrator(model)
-            _warm_up(self._narrator)
-        elif isinstance(served, abilities.Answers):
-            self._narrator = self._narrator or Narrator(model)
-        else:
-            abilities.require(served, abilities.Replies, model.name)
-        if isinstance(served, abilities.Replies):
-            bot = self.chatbots[name] = Chatbot(model)
-            bot.reply(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."])
+    def warm_up(self) -> None:
+        """Has each model work once, so that few visitors wait for compilation."""
+        for bot in self.chatbots.values():
+            "".join(bot.stream(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."]))
+        if self.narrates:
+            _warm_up(self.narrator)
+
+    @property
+    def styles(self) -> dict[str, tuple[str, ...]]:
+        """The styles of each chat model that a request may name. It loads none."""
+        styles = {name: bot.styles for name, bot in self.chatbots.items()}
+        return styles | {_SPARE: _spare_styles()} if self._has_spare else styles
 
     @property
     def narrates(self) -> bool:
@@ -71,8 +79,12 @@ class Service:
         if not self.chatbots:
             raise UserError("This server has no chat model. Start it with one as a --model.")
         name = name or next(iter(self.chatbots))
+        if name == _SPARE and self._has_spare:
+            with self._loading:
+                self._spare = self._spare or Chatbot(f"starter:{_SPARE}")
+            return self._spare
         if name not in self.chatbots:
-            known = ", ".join(self.chatbots)
+            known = ", ".join(self.styles)
             raise UserError(f"There is no model {name[:80]!r}. Choose from {known}.")
         return self.chatbots[name]
 
@@ -94,7 +106,24 @@ def _warm_up(narrator: Narrator) -> None:
     narrator.narrate(SAMPLE_PHOTO, profile=profile)
 
 
-def _starters() -> list[str]:
-    """The retrieval starter comes first, since it is the default of `chat` too."""
-    others = sorted(path.parent.name for path in manifest.STARTERS.glob(f"*/{manifest.MANIFEST}"))
-    return [f"starter:{name}" for name in dict.fromkeys(["retrieval", *others])]
+def _spare_styles() -> tuple[str, ...]:
+    (part,) = manifest.read_manifest(manifest.STARTERS / _SPARE)["parts"].values()
+    return tuple(part["assets"]["styles"][n] for n in part["assets"]["trained_styles"])
+
+
+def _name(model: ModelFolder) -> str:
+    return model.path.name if model.path.parent == manifest.STARTERS else model.kind
+
+
+def _has(model: ModelFolder, *any_of: type) -> bool:
+    return isinstance(model.serve(), any_of)
+
+
+def _narrator_among(models: Sequence[ModelFolder]) -> Narrator | None:
+    """A model that cannot chat was given to narrate, so it goes before those that do both."""
+    narrating = [model for model in models if _has(model, abilities.Narrates)]
+    dedicated = [model for model in narrating if not _has(model, abilities.Replies)]
+    if len(dedicated) > 1:
+        raise UserError("Two narrative models were given. Serve each on its own --port.")
+    able = dedicated or narrating or [model for model in models if _has(model, abilities.Answers)]
+    return Narrator(able[0]) if able else None

@@ -133,7 +133,7 @@ def test_only_serving_needs_the_web_extra(create, take_part, material, tmp_path)
     ]
     script = (
         "import sys; sys.modules.update(dict.fromkeys("
-        "['fastapi', 'gradio', 'jax', 'pydantic', 'starlette', 'uvicorn']));"
+        "['fastapi', 'jax', 'pydantic', 'starlette', 'uvicorn']));"
         "from imagechat_jax.cli.main import run;"
         f"print([run(['study', *argv]) for argv in {commands!r}])"
     )

@@ -1,12 +1,12 @@
 import importlib.util
 import json
 import re
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import urllib.request
+from unittest import mock
 
 import pytest
 
@@ -14,7 +14,7 @@ from imagechat_jax.core import manifest
 from imagechat_jax.pretrained import smolvlm_tiny
 
 
-def test_without_gradio_the_extra_is_named(imagechat, monkeypatch):
+def test_without_fastapi_the_extra_is_named(imagechat, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert 'pip install ".[web]"' in imagechat("serve", status=2)
 
@@ -32,12 +32,24 @@ def test_mistaken_models_are_named(imagechat, narrative_model, tmp_path):
     assert "Two narrative models" in imagechat("serve", *twice, "--port=0", status=2)
 
 
-@pytest.mark.slow
-def test_the_default_is_all_the_starters(serve, retriever, generator, tmp_path, monkeypatch):
-    shutil.copytree(generator, tmp_path / "generative")
-    shutil.copytree(retriever, tmp_path / "retrieval")
+def test_the_retrieval_starter_is_loaded_only_when_named(
+    serve, retriever, photos, tmp_path, monkeypatch
+):
+    for name in ("companion", "retrieval"):
+        (tmp_path / name).symlink_to(retriever)
     monkeypatch.setattr(manifest, "STARTERS", tmp_path)
-    assert list(serve().service.chatbots) == ["retrieval", "generative"]
+    for default in ("DEFAULT_CHAT", "DEFAULT_NARRATOR"):
+        monkeypatch.setattr(manifest, default, "starter:companion")
+    site, files = serve(), {"photo": photos[0].read_bytes()}
+    bot = site.service.chatbot(None)
+    monkeypatch.setattr("imagechat_jax.web.service.Chatbot", load := mock.Mock(return_value=bot))
+    listed = {"styles": list(bot.styles)}
+    assert site.get("/api/models").json()["chat"] == {"companion": listed, "retrieval": listed}
+    assert not load.called
+    for _ in range(2):
+        named = site.post("/api/chat", files=files, data={"style": "Witty", "model": "retrieval"})
+        assert named.json()["reply"] == bot.reply(photos[0], "Witty").text
+    load.assert_called_once_with("starter:retrieval")
 
 
 @pytest.mark.slow
