@@ -16,12 +16,12 @@ from flax import linen as nn
 from jax import lax
 
 from imagechat_jax.errors import UserError
-from imagechat_jax.pretrained import linear, stack
+from imagechat_jax.pretrained import attention, linear, stack
 
 KeysValues = tuple[jax.Array, jax.Array]  # Each [L, B, H, S, K], or [B, H, S, K] in a block.
 
 PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
-_LOGIT_COLUMNS = 32  # Of each row's tokens, how many have logits at one time.
+_LOGIT_COLUMNS = 64  # Of each row's tokens, how many have logits at one time.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Block(nn.Module):
         new = both = (keys, values)
         if past is not None:
             both = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=2), past, new)
-        x += dense(sizes.hidden_size, name="o_proj")(_attend(queries, *both, mask))
+        x += dense(sizes.hidden_size, name="o_proj")(attention.attend(queries, *both, mask))
 
         y = norm(name="mlp_norm")(x)
         gate = nn.silu(dense(sizes.intermediate_size, name="gate_proj")(y))
@@ -242,14 +242,3 @@ def _turns(positions: jax.Array, sizes: Sizes) -> jax.Array:
 def _rotate(x: jax.Array, turns: jax.Array) -> jax.Array:
     (first, second), (cos, sin) = jnp.split(x, 2, axis=-1), turns
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
-
-
-def _attend(queries: jax.Array, keys: jax.Array, values: jax.Array, mask: jax.Array) -> jax.Array:
-    # A group's queries go as rows of one product, so no key or value is repeated.
-    group = queries.shape[1] // keys.shape[1]
-    queries = einops.rearrange(queries, "b (h g) t k -> b h (g t) k", g=group)
-    scores = jnp.einsum("bhqk,bhsk->bhqs", queries * keys.shape[-1] ** -0.5, keys)
-    mask = einops.repeat(mask, "b t s -> b 1 (g t) s", g=group)
-    weights = nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min))
-    read = jnp.einsum("bhqs,bhsk->bhqk", weights, values)
-    return einops.rearrange(read, "b h (g t) k -> b t (h g k)", g=group)
