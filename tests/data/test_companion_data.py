@@ -33,3 +33,13 @@ def test_each_narrative_starts_from_the_whole_photo_and_offers_choices():
         regions = [sentence["region"] for sentence in record["sentences"]]
         assert regions[0] is None and record["interest"] in regions
         assert 4 <= len(regions) <= 6 and len(record["choices"]) >= 2
+
+
+def test_exchanges_are_single_replies_about_photos_that_have_a_conversation():
+    found = records("exchanges")
+    photos = {record["images"][0] for record in found}
+    assert len(photos) == 900
+    assert photos <= {record["images"][0] for record in records("conversations")}
+    replies = {record["messages"][-1]["content"] for record in found}
+    assert len(replies) == len(found) == 3598 and not any(map(is_offensive, replies))
+    assert {record["style"] for record in found} > set(STANDARD)
