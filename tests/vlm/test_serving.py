@@ -39,9 +39,10 @@ def calls(monkeypatch):
     return found
 
 
-def test_the_model_speaks_last_and_the_style_comes_last(seen):
+def test_the_model_speaks_last_and_each_user_turn_ends_with_the_style(seen):
     opening, *rest = prompts.reply(seen[0], "aloof (detached, distant)", ["Mine.", "Yours."])
-    assert opening == Message("user", [seen[0], "Make a short remark about this photo."])
+    asked = "Make a short remark about this photo.\nReply in this style: Aloof."
+    assert opening == Message("user", [seen[0], asked])
     assert rest == [("assistant", "Mine."), ("user", "Yours.\nReply in this style: Aloof.")]
     styled = "Yours.\nReply in this style: like a pirate."
     assert prompts.reply(None, "like a pirate", ["Yours."]) == [("user", styled)]
@@ -130,8 +131,8 @@ def test_what_cannot_be_done_is_refused(model, tiny, tmp_path):
         Chatbot(model, decoding={"repeat_penalty": 1.0})
     with pytest.raises(UserError, match="shape samples alone"):
         Chatbot(model, decoding={"top_k": 5})
-    with pytest.raises(UserError, match="cannot narrate"):
-        Narrator(model).narrate(RED)
+    with pytest.raises(UserError, match="cannot locate"):
+        Narrator(model).locate(RED, "it")
     other = shutil.copytree(tiny, tmp_path / "bert")
     (other / "config.json").write_text(json.dumps({"model_type": "bert"}))
     with pytest.raises(UserError, match=r"model\.json is absent"):

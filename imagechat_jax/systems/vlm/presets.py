@@ -32,6 +32,7 @@ def small() -> ConfigDict:
         "tuning": "lora",
         "lora": {"rank": 16, "alpha": 32.0, "projections": projections, "top_layers": 22},
         "remat": False,
+        "detector": "",  # An OWL-ViT, if the model is tuned to tell stories like the companion.
     }
     config.decoding = {
         "method": "greedy",

@@ -3,15 +3,18 @@
 A styled reply to the history ["What a sky!", "Is it raining?"] is asked for like this:
 
     User:<photo>Make a short remark about this photo.
+    Reply in this style: Witty.
     Assistant: What a sky!
     User: Is it raining?
     Reply in this style: Witty.
 
-The photo comes first and the style last, so a KV cache outlives a turn and a change of style.
+Every user turn ends with the style. So a whole conversation trains as one sequence, and in use a
+KV cache outlives a turn.
 """
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,18 +22,33 @@ from imagechat_jax.pretrained.smolvlm_inputs import ChatTokenizer, Encoded, Enco
 from imagechat_jax.text import styles
 
 _STYLES = styles.Styles(styles.STANDARD)
-_OPEN, _OPEN_WITHOUT_PHOTO = "Make a short remark about this photo.", "Make a short remark."
+
+
+class Fact(NamedTuple):
+    """What one sentence of a story tells."""
+
+    thing: str  # Empty for the whole photo.
+    question: str
+    answer: str
 
 
 def reply(photo: EncodedPhoto | None, style: str, history: Sequence[str]) -> list[Message]:
     """Asks for the turn after `history`. Any words may be a style, and "" is none."""
     turns = list(history)
     if len(turns) % 2 == 0:  # The model spoke first, or is about to.
-        turns.insert(0, _OPEN if photo else _OPEN_WITHOUT_PHOTO)
-    if style:
-        turns[-1] += f"\nReply in this style: {_spell_style(style)}."
+        turns.insert(0, opening(bool(photo)))
+    turns[::2] = [text + style_line(style) for text in turns[::2]]
     later = [Message("user" if n % 2 else "assistant", text) for n, text in enumerate(turns[1:])]
     return [_about(photo, turns[0]), *later]
+
+
+def opening(has_photo: bool) -> str:
+    """Stands in for the user, where the model speaks first."""
+    return "Make a short remark about this photo." if has_photo else "Make a short remark."
+
+
+def style_line(style: str) -> str:
+    return f"\nReply in this style: {_spell_style(style)}." if style else ""
 
 
 def answer(photo: EncodedPhoto | None, question: str) -> list[Message]:
@@ -47,8 +65,36 @@ def caption(photo: EncodedPhoto) -> list[Message]:
     return [_about(photo, "Describe this photo in one short sentence.")]
 
 
-def question(photo: EncodedPhoto) -> list[Message]:
-    return [_about(photo, "Ask a question about this photo.")]
+def question(photo: EncodedPhoto | None, thing: str = "") -> list[Message]:
+    return [_about(photo, f"Ask a question about {f'the {thing}' if thing else 'this photo'}.")]
+
+
+def description(photo: EncodedPhoto | None, about: str) -> list[Message]:
+    focus = f" Say most about this: {about}" if about else ""
+    return [_about(photo, f"Describe this photo in a few sentences.{focus}")]
+
+
+def presence(thing: str) -> str:
+    return f"Is there {indefinite(thing)} in the photo?"
+
+
+def indefinite(thing: str) -> str:
+    return f"{'an' if thing[0] in 'aeiou' else 'a'} {thing}"
+
+
+def preference(photo: EncodedPhoto | None, choices: Sequence[str]) -> list[Message]:
+    """Asks for a question to put to the person, which each of `choices` would answer."""
+    return [_about(photo, f"Ask what interests me here: {', '.join(choices)}.")]
+
+
+def story(
+    photo: EncodedPhoto | None, style: str, facts: Sequence[Fact], told: Sequence[str]
+) -> list[Message]:
+    """Asks for the sentence of the last fact. `told` has those of the others."""
+    turns = [f"Tell: {f.thing or 'scene'}. {f.question} {f.answer}" for f in facts]
+    turns[0] = f"Write a story, a sentence at a time.\n{turns[0]}"
+    history = [text for pair in zip(turns, told, strict=False) for text in pair]
+    return reply(photo, style, [*history, turns[-1]])
 
 
 def example(tokenizer: ChatTokenizer, messages: Sequence[Message], text: str) -> Encoded:

@@ -57,12 +57,13 @@ def encode(tokenizer: ChatTokenizer, chat: Chat, photos: Sequence[EncodedPhoto |
         asked = prompts.caption(photo) if chat.kind == "captions" else prompts.question(photo)
         return prompts.example(tokenizer, asked, texts[-1])
     messages = []
-    style_line = prompts.reply(None, chat.style, [""])[0].content  # What ends a user's turn.
     for following, (role, parts) in enumerate(chat.turns, 1):
         content = [part if isinstance(part, str) else photos[part] for part in parts]
         is_answered = [turn.role for turn in chat.turns[following:][:1]] == ["assistant"]
-        if style_line and role == "user" and is_answered and following >= chat.first_target:
-            content.append(str(style_line))
+        if role == "user" and is_answered:
+            if following == 1 and not texts[0]:
+                content.append(prompts.opening(bool(photo)))
+            content += filter(None, [prompts.style_line(chat.style)])
         messages.append(Message(role, [part for part in content if part is not None]))
     whole, context = map(tokenizer.encode, (messages, messages[: chat.first_target]))
     is_later = np.arange(len(whole.ids)) >= len(context.ids)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ Turn = tuple[EncodedPhoto | None, str, Sequence[str]]  # A photo, a style and a 
 _MAX_WIDTH, _MAX_LENGTH = 16, 512  # Each token of each beam takes a slot of the KV cache.
 _SAMPLES = {"method": "sample", "width": 8, "top_k": 10, "temperature": 0.7}
 _BEST_ANSWER = decoding.Options("greedy", max_length=16, block_ngram=0)
+_DESCRIPTION = decoding.Options("greedy", max_length=96, block_ngram=0)
 _OTHER_ANSWERS = decoding.Options("beam", width=4, max_length=16, block_ngram=0, length_penalty=0)
 
 
@@ -105,6 +107,13 @@ class Speaker:
     def runners_up(self, photo: EncodedPhoto | None, question: str, cache: KVCache) -> list[Answer]:
         """Returns a beam search's answers, for when the greedy one is not allowed."""
         return self._answers(photo, [question], _OTHER_ANSWERS, cache)[0]
+
+    def description(self, photo: EncodedPhoto | None, about: str, cache: KVCache) -> list[str]:
+        """Returns the whole sentences of a short description."""
+        prompt = self.engine.tokenizer.prompt(prompts.description(photo, about))
+        reply = self.engine.reply(prompt, _DESCRIPTION, cache=cache)
+        sentences = re.split(r"(?<=[.!?])\s+", reply.text)
+        return list(filter(None, sentences[:-1] if reply.is_cut and sentences[1:] else sentences))
 
     def _answers(
         self,

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,7 @@ from imagechat_jax.systems.vlm import (
     serving,
     sources,
 )
+from imagechat_jax.systems.vlm.companion import Companion
 from imagechat_jax.systems.vlm.speaker import Decoding
 from imagechat_jax.training.model_folder import ModelFolder
 from imagechat_jax.training.prediction import predict
@@ -66,6 +67,7 @@ class Vlm(Task):
     goal, higher_is_better = "ppl", False
     eval_options = ("limit", "shuffle", "judge", "ranker", "decoding", "predictions", "parts")
     inference_options = ("precision", "tiled")
+    added_fields: ClassVar[Mapping[str, Any]] = {"model.detector": ""}
     _is_shapes_only = False
 
     @classmethod
@@ -145,7 +147,16 @@ class Vlm(Task):
     def serve(
         cls, model: ModelFolder, decoding: Mapping[str, Any] | None = None, ranker: Any = None
     ) -> serving.Served:
-        return serving.serve(model, decoding, ranker)
+        """All that is served from one loaded model shares its weights and its memory."""
+        memory = model.serve().memory if decoding or ranker else serving.new_memory(model)
+        served = (memory, model.config.decoding.to_dict(), decoding or {}, ranker)
+        if detector := model.config.model.detector:
+            return Companion(*served, detector=detector)
+        return serving.Served(*served)
+
+    @classmethod
+    def forget_conversations(cls, model: ModelFolder) -> None:
+        model.serve().forget_conversations()
 
     @classmethod
     def evaluate_model(

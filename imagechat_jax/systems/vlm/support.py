@@ -1,0 +1,47 @@
+"""Whether a story's sentence keeps to what its questions and answers have shown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from imagechat_jax.systems.vlm import mentions
+from imagechat_jax.systems.vlm.prompts import Fact
+from imagechat_jax.text import safety
+
+_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_COLOURS = mentions.word_set(
+    "red orange yellow green blue purple pink brown black white gray silver gold tan beige"
+)
+# What a sentence may say only if an answer has.
+_DETAILS = {*_NUMBERS[2:], *_COLOURS, "left", "right"}
+_SMALL_WORDS = mentions.word_set("a an the of in on at to and with is are it its for")
+_CLAUSE_END = re.compile(r"[,;:.!?] | (?=(?:and|but|as|while|which|so|with|like)\b)")
+_LEAST_WORDS = 4
+
+
+def supported(sentence: str, facts: Sequence[Fact], present: Iterable[str]) -> str:
+    """Returns as much of a sentence about the last fact as holds, or "" if it loses that fact.
+
+    What it may not add is a thing, a colour, a number or a side. Moods and opinions pass.
+    """
+    known = " ".join(f"{fact.thing}. {fact.question} {fact.answer}." for fact in facts)
+    things = mentions.with_kinds({*present, *mentions.named_in(known)})
+    ends = [match.start() for match in _CLAUSE_END.finditer(sentence)]
+    whole = [sentence] if re.search(r"[.!?]['\"]?$", sentence) else []
+    for text in (*whole, *(sentence[:end].rstrip(",;:.!?") + "." for end in reversed(ends))):
+        is_true = mentions.named_in(text) <= things and _words(text) & _DETAILS <= _words(known)
+        if is_true and _tells(text, facts[-1]) and safety.allows_sentence(text):
+            return text
+    return ""
+
+
+def _tells(text: str, fact: Fact) -> bool:
+    said, answer = _words(text), _words(fact.answer) - _SMALL_WORDS
+    names = mentions.with_kinds(mentions.named_in(text))
+    has_thing = fact.thing in ("", "person") or fact.thing in names or _words(fact.thing) <= said
+    has_answer = bool({word[:4] for word in answer} & {word[:4] for word in said})
+    return has_thing and has_answer and len(text.split()) >= _LEAST_WORDS
+
+
+def _words(text: str) -> set[str]:
+    spelt = {"grey": "gray", "golden": "gold", **{str(n): word for n, word in enumerate(_NUMBERS)}}
+    return {spelt.get(word, word) for word in re.findall(r"\w+", text.lower())}
