@@ -1,8 +1,8 @@
 """Trains the starter models and packs them into the package.
 
-    python scripts/build_starters.py DATA WORKDIR [retrieval] [narrative]
+    python scripts/build_starters.py DATA WORKDIR [companion] [retrieval] [narrative]
 
-DATA holds image_chat/ and coco/. Repeating the command resumes it.
+DATA holds image_chat/, coco/, aokvqa/ and visdial/. Repeating the command resumes it.
 """
 
 import argparse
@@ -10,9 +10,13 @@ import logging
 import shutil
 from pathlib import Path
 
+import companion_mixture
+
 import imagechat_jax
+from imagechat_jax.core import allocator
 from imagechat_jax.core.manifest import STARTERS
 from imagechat_jax.core.sections import changed
+from imagechat_jax.pretrained import owlvit_files
 from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.training.model_folder import ModelFolder, save_part
 
@@ -26,15 +30,35 @@ NARROWER = {
 }
 
 
+COMPANION = {
+    "model.detector": owlvit_files.BASE,
+    "model.lora.top_layers": 18,
+    "train.row_length": 816,  # Two photos, with all that is said of them.
+    "train.learning_rate": 6e-4,
+    "train.warmup": 0.03,
+    "train.checkpoint_every": 20,
+    "train.log_every": 10,
+}
+
+
 def pack(workdir: Path, target: Path) -> ModelFolder:
     """Copies a model in half precision, without its checkpoints or local paths."""
     trained = ModelFolder(workdir)
-    trained.config.data.source = ""
+    trained.config.data.update(source="", images="")
     shutil.rmtree(target, ignore_errors=True)
     for part in trained.part_names:
         result = trained.manifest["parts"][part]["result"]
         save_part(target, trained.config, part, trained.part(part), result, half_precision=True)
     return ModelFolder(target)
+
+
+def companion(data: Path, workdir: Path) -> None:
+    if not (workdir / "mixture/train.jsonl").exists():
+        companion_mixture.write(data, workdir / "mixture")
+    config = imagechat_jax.load_config("vlm:small")
+    config.data.update(source=str(workdir / "mixture"), images=str(data))
+    imagechat_jax.train(changed(config, COMPANION), workdir / "run")
+    pack(workdir / "run", STARTERS / "companion")
 
 
 def retrieval(data: Path, workdir: Path) -> None:
@@ -61,13 +85,14 @@ def narrative(data: Path, workdir: Path) -> None:
 
 
 def main() -> None:
-    builders = {"retrieval": retrieval, "narrative": narrative}
+    builders = {"companion": companion, "retrieval": retrieval, "narrative": narrative}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("names", nargs="*", default=list(builders))
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
+    allocator.reuse_freed_memory()
     for name in arguments.names:
         builders[name](arguments.data, arguments.workdir / name)
 
