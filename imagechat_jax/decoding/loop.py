@@ -77,8 +77,12 @@ def resume(
     *,
     context: jax.Array | None = None,
     keys: jax.Array | None = None,
+    sampling: tuple[jax.Array, jax.Array] | None = None,
 ) -> State:
-    """Searches until `until` steps have been taken in all, or the search is over."""
+    """Searches until `until` steps have been taken in all, or the search is over.
+
+    `sampling` replaces the options' temperature and top_p, with values that may be traced.
+    """
     if options.block_context_ngram and context is None:
         raise ValueError("block_context_ngram needs `context`.")
     if options.method == "sample":
@@ -89,7 +93,7 @@ def resume(
 
     return lax.while_loop(
         lambda state: (state.position < until) & is_running(state, options),
-        functools.partial(_advance, step, options, tokens, context, keys),
+        functools.partial(_advance, step, options, tokens, context, keys, sampling),
         state,
     )
 
@@ -138,12 +142,14 @@ def _advance(
     tokens: Tokens,
     context: jax.Array | None,
     keys: jax.Array | None,
+    sampling: tuple[jax.Array, jax.Array] | None,
     state: State,
 ) -> State:
     """Adds one token to every slot."""
     history, position = state.history, state.position
     logits, cache = step(state.cache, history[:, :, position], position)
-    logits = logits.astype(jnp.float32) / options.temperature
+    temperature, top_p = sampling or (options.temperature, options.top_p)
+    logits = logits.astype(jnp.float32) / temperature
     # Taken before blocking, so that bans don't renormalise. It is subtracted from the few chosen
     # logits alone, which saves writing out a log-softmax.
     normaliser = jax.nn.logsumexp(logits, axis=-1)
@@ -151,7 +157,7 @@ def _advance(
 
     if options.method == "sample":
         assert keys is not None
-        draw = functools.partial(selection.sample, position=position, options=options)
+        draw = functools.partial(selection.sample, position=position, k=options.top_k, p=top_p)
         chosen = jax.vmap(jax.vmap(draw))(logits, keys).astype(jnp.int32)
         gains = jnp.take_along_axis(logits, chosen[..., None], axis=-1)[..., 0] - normaliser
         scores = state.scores + gains

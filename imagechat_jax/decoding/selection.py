@@ -9,8 +9,6 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from imagechat_jax.decoding.options import Options
-
 _GROUP = 256  # Near the square root of a large vocabulary.
 
 
@@ -46,16 +44,18 @@ def sample_keys(keys: jax.Array, width: int) -> jax.Array:
     return jax.vmap(lambda key: jax.random.split(key, width))(keys)
 
 
-def sample(logits: jax.Array, key: jax.Array, position: jax.Array, options: Options) -> jax.Array:
+def sample(
+    logits: jax.Array, key: jax.Array, position: jax.Array, k: int, p: jax.Array | float
+) -> jax.Array:
     """Draws one token, exactly as top-k and then nucleus truncation would."""
     key = jax.random.fold_in(key, position)
-    if 0 < options.top_k < len(logits):
-        largest, ids = top_k(logits, options.top_k)
-        return ids[_nucleus(largest, key, options.top_p)]
-    return _nucleus(logits, key, options.top_p)
+    if 0 < k < len(logits):
+        largest, ids = top_k(logits, k)
+        return ids[_nucleus(largest, key, p)]
+    return _nucleus(logits, key, p)
 
 
-def _nucleus(logits: jax.Array, key: jax.Array, top_p: float) -> jax.Array:
+def _nucleus(logits: jax.Array, key: jax.Array, top_p: jax.Array | float) -> jax.Array:
     """Draws among the tokens of the nucleus: the likeliest that hold `top_p` of the mass.
 
     This is rejection sampling. A draw outside the nucleus also rules out every token that is no
@@ -77,10 +77,12 @@ def _nucleus(logits: jax.Array, key: jax.Array, top_p: float) -> jax.Array:
 
     def rejected(state: tuple) -> jax.Array:
         _, attempt, _, masses = state
-        return (attempt == 0) | ((masses.sum() >= top_p * totals.sum()) & (masses.sum() > 0))
+        is_outside = (masses.sum() >= top_p * totals.sum()) & (masses.sum() > 0) & (top_p < 1)
+        return (attempt == 0) | is_outside
 
     start = (0, 0, 0.0, totals)
-    return (draw(start) if top_p == 1 else lax.while_loop(rejected, draw, start))[0]
+    keeps_all = not isinstance(top_p, jax.Array) and top_p == 1
+    return (draw(start) if keeps_all else lax.while_loop(rejected, draw, start))[0]
 
 
 def _grouped(values: jax.Array, fill: float) -> jax.Array:

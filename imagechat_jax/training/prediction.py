@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from imagechat_jax.core import progress, sharding
+from imagechat_jax.core import cancellation, progress, sharding
 from imagechat_jax.data.examples import Examples
 
 
@@ -38,6 +38,7 @@ def predict(
     order = np.random.RandomState(0).permutation(len(examples))
     outputs = []
     for start in progress.bar(description, range(0, len(order), size), delay=5, leave=False):
+        cancellation.check()
         rows = order[start : start + size]
         batch = sharding.from_host_rows(examples.host_batch(rows, size, mesh), mesh)
         # Accelerators multiply in 16 bits by default, which would make ties and move scores.

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from imagechat_jax import decoding
-from imagechat_jax.core import storage
+from imagechat_jax.core import cancellation, storage
 from imagechat_jax.data import photos
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import llama, smolvlm, smolvlm_files, smolvlm_inputs
@@ -24,6 +24,7 @@ GREEDY = decoding.Options("greedy", max_length=64, block_ngram=0)
 
 # Every shape is compiled apart, so there are few. A cache doubles from the least capacity.
 _SHORT_READ, _LONG_READ, _LEAST_CAPACITY, _MOST_PROMPTS = 32, 128, 256, 8
+_STEPS_UNCHECKED = 8  # Between looks at whether the reply is still wanted.
 
 
 class Engine:
@@ -73,8 +74,11 @@ class Engine:
     def see(self, photo: photos.Photo, tiled: bool = False) -> EncodedPhoto:
         """Encodes a photo: as one tile, or as up to 17, which helps with small text."""
         tiles, grid = smolvlm_inputs.cut(photos.open_photo(photo), self.config, tiled)
-        tokens = [programs.see(self._tower, self._tower_params, tile[None]) for tile in tiles]
-        return EncodedPhoto(np.concatenate(jax.device_get(tokens), axis=1)[0], grid)
+        tokens = []
+        for tile in tiles:
+            cancellation.check()
+            tokens.append(np.asarray(programs.see(self._tower, self._tower_params, tile[None])))
+        return EncodedPhoto(np.concatenate(tokens, axis=1)[0], grid)
 
     def generate(
         self,
@@ -102,7 +106,9 @@ class Engine:
             batch = waiting[:_MOST_PROMPTS]
             padded = batch + batch[:1] * (_power_of_two(len(batch)) - len(batch))
             search = self._search(padded, options, cache, guidance, seed)
-            search.advance(self._params, options.max_length)
+            steps = _STEPS_UNCHECKED
+            while search.advance(self._params, steps):
+                steps += _STEPS_UNCHECKED
             replies += search.finish()[: len(batch)]
         return replies
 
@@ -212,6 +218,7 @@ class Engine:
             arrays = tuple(jnp.zeros((*heads, capacity, sizes.head_dim)) for _ in range(2))
         slot = len(layout.kept)
         while unread := layout.unread[slot - len(layout.kept) :]:
+            cancellation.check()
             length = _LONG_READ if len(unread) > _LONG_READ // 2 else _SHORT_READ
             chunk = kv_cache.chunk(unread[:length], length, slot, capacity, sizes.hidden_size)
             arrays = programs.read(self._decoder, self._params, arrays, slot, *chunk)

@@ -25,6 +25,7 @@ class Starts(NamedTuple):
     context: Any  # [B, S], each prompt's padded ids, for `block_context_ngram`.
     keys: Any  # [B, 2], for sampling.
     guidance: Any  # []
+    sampling: Any  # The temperature and top_p, or None if nothing is sampled.
 
 
 class Beam(NamedTuple):
@@ -133,9 +134,8 @@ def resume(
             return following, cache
         return steering.classifier_free_guidance(following, logits[:, :, 1], starts.guidance), cache
 
-    state = decoding.resume(
-        step, state, until, options, special, context=starts.context, keys=starts.keys
-    )
+    inputs = {"context": starts.context, "keys": starts.keys, "sampling": starts.sampling}
+    state = decoding.resume(step, state, until, options, special, **inputs)
     return state, decoding.is_running(state, options)
 
 

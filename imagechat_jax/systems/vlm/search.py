@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from imagechat_jax import decoding
+from imagechat_jax.core import cancellation
 from imagechat_jax.pretrained import llama
 from imagechat_jax.pretrained.smolvlm_inputs import ChatTokenizer, Encoded
 from imagechat_jax.systems.vlm import kv_cache, programs
@@ -54,6 +55,10 @@ class Search:
         seed: int,
     ):
         assert cache.arrays is not None
+        sampling = None
+        if options.method == "sample":  # As inputs, other values of these need no other program.
+            sampling = np.float32(options.temperature), np.float32(options.top_p)
+            options = dataclasses.replace(options, temperature=1.0, top_p=1.0)
         self._decoder, self._tokenizer, self._options = decoder, tokenizer, options
         self._special = decoding.Tokens(
             tokenizer.start, tokenizer.end, tokenizer.pad, tokenizer.unspoken
@@ -72,6 +77,7 @@ class Search:
             # One key for all, so that a reply does not depend on its place in a batch.
             np.tile(np.random.SeedSequence(seed % 2**64).generate_state(2), (shape[0], 1)),
             np.float32(guidance),
+            sampling,
         )
         visible = np.zeros((len(layout.paths), capacity), bool)
         for row, path in zip(visible, layout.paths, strict=True):
@@ -91,6 +97,7 @@ class Search:
 
     def advance(self, params: Any, until: int) -> bool:
         """Searches up to step `until`. Returns whether there is more to do."""
+        cancellation.check()
         self._state, is_running = programs.resume(
             self._decoder, self._options, self._special, params, self._state, self._starts, until
         )
