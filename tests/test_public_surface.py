@@ -83,7 +83,7 @@ def config_fields():
 
 
 def routes():
-    for route in api.build(None).routes:
+    for route in api.form_routes(None).routes:
         name = f"{' '.join(route.methods)} /api{route.path}"
         yield name
         yield from (f"{name} {field}" for field in inspect.signature(route.endpoint).parameters)

@@ -24,6 +24,7 @@ __all__ = [
     "Answers",
     "Asks",
     "Choice",
+    "CountsTokens",
     "FollowsProfile",
     "Locates",
     "NamesRegions",
@@ -68,6 +69,19 @@ class Resamples(Protocol):
         self, photo: Image | None, style: str, history: Sequence[str], attempt: int
     ) -> Iterable[str]:
         """Returns other candidates for each `attempt`, which counts from 1."""
+
+
+@runtime_checkable
+class CountsTokens(Protocol):
+    """Gives /v1/chat/completions its `usage`, and the unit of its `max_tokens`."""
+
+    max_length: int  # The most tokens in a reply, with the one that ends it.
+
+    def tokenize(self, reply: str) -> Sequence[str]:
+        """Returns what each token adds to a reply's text. Half a character adds nothing."""
+
+    def prompt_tokens(self, photo: Image | None, style: str, history: Sequence[str]) -> int:
+        """Counts the tokens that a reply is written from, the photo's included."""
 
 
 @runtime_checkable
@@ -143,6 +157,7 @@ class FollowsProfile(Protocol):
 
 _VERBS: dict[type, str] = {
     Replies: "chat",
+    CountsTokens: "count tokens",
     ScoresCandidates: "rank replies",
     Answers: "answer questions",
     Asks: "ask questions",

@@ -76,7 +76,7 @@ class Chatbot:
             scorer = abilities.require(ranking.serve(), abilities.ScoresCandidates, ranking.name)
         served = loaded.serve(ranker=scorer, decoding=decoding)
         self._served = abilities.require(served, abilities.Replies, loaded.name)
-        self._filter_offensive = filter_offensive
+        self._name, self._filter_offensive = loaded.name, filter_offensive
         self._retrieves = getattr(served, "retrieves", False)
 
     @property
@@ -143,6 +143,14 @@ class Chatbot:
             yield text[len(shown) :]
         elif not shown.endswith((".", "!", "?")):
             yield "..."
+
+    def prompt_tokens(
+        self, photo: Photo | None, style: str | None = None, history: Sequence[str] = ()
+    ) -> int:
+        """Counts the tokens that `reply` gives the model: none if the safety policy replies."""
+        model = abilities.require(self._served, abilities.CountsTokens, self._name)
+        turn = self._turn(photo, style, history)
+        return 0 if turn.fixed else model.prompt_tokens(*turn.inputs)
 
     def _turn(
         self,

@@ -2,9 +2,9 @@
 
 import contextlib
 import logging
-import socket
+from collections.abc import Iterator
 from importlib import resources
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from imagechat_jax.core import network
 from imagechat_jax.errors import UserError
@@ -15,10 +15,10 @@ try:
     import uvicorn
     from fastapi import FastAPI, Request
     from fastapi.exceptions import RequestValidationError
-    from fastapi.responses import Response
-    from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr, model_validator
+    from fastapi.responses import JSONResponse, Response
+    from pydantic import Field, StrictBool, StrictInt, StrictStr
 
-    from imagechat_jax.core.guard import Guard, Refusal
+    from imagechat_jax.core.guard import Body, Guard, Refusal
 except ImportError as error:
     raise UserError(
         f"Serving a study needs {error.name}. Install it with: pip install 'imagechat_jax[web]'"
@@ -38,42 +38,27 @@ _log = logging.getLogger(__name__)
 _Text = Annotated[StrictStr, Field(max_length=MAX_REQUEST_BYTES)]
 
 
-class _StudyGuard(Guard):
-    max_bytes, error_key = MAX_REQUEST_BYTES, "message"
-    too_large = "That is too long. Please shorten it."
-    headers: ClassVar = {
-        "content-security-policy": (
-            "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
-        ),
-        "cache-control": "no-store",
-    }
+def _refusal(status: int, message: str) -> Response:
+    return JSONResponse({"message": message}, status)
 
-    def check(self, request: Request) -> None:
-        if request.method != "POST":
-            return
+
+@contextlib.contextmanager
+def _admit(request: Request) -> Iterator[None]:
+    if request.method == "POST":
         headers = request.headers
         if "transfer-encoding" in headers or not headers.get("content-length", "").isdigit():
             raise Refusal(411, "Send a Content-Length.")
         # Another site's page can post a form here, but JSON needs a CORS preflight.
         if not headers.get("content-type", "").startswith("application/json"):
             raise Refusal(415, "Send application/json.")
+    yield
 
 
-class _Body(BaseModel):
-    @model_validator(mode="before")
-    @classmethod
-    def _has_only_known_fields(cls, body: Any) -> Any:
-        for field in body if isinstance(body, dict) else ():
-            if field not in cls.model_fields:
-                raise UserError(network.unknown_field(field, cls.model_fields))
-        return body
-
-
-class _Joining(_Body):
+class _Joining(Body):
     person: StrictBool
 
 
-class _Visit(_Body):
+class _Visit(Body):
     code: _Text
 
 
@@ -85,7 +70,6 @@ class _Answer(_Visit):
 def serve(study: Study, host: str, port: int) -> None:
     """Serves until Ctrl-C. Port 0 is any free one."""
     with network.listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         app = make_app(study, names := network.host_names(listener, host))
         if not names:
             _log.warning("Anyone who can reach this machine can see the photos and take part.")
@@ -95,21 +79,27 @@ def serve(study: Study, host: str, port: int) -> None:
 
 def make_app(study: Study, host_names: tuple[str, ...] = ()) -> FastAPI:
     app, assignments = FastAPI(openapi_url=None), Assignments(study)
-    refusal = _StudyGuard.refusal
-    app.add_middleware(_StudyGuard, host_names)
+    app.add_middleware(
+        Guard,
+        host_names,
+        MAX_REQUEST_BYTES,
+        too_large="That is too long. Please shorten it.",
+        admit=_admit,
+        refuse=lambda request, refusal: _refusal(refusal.status, refusal.message),
+    )
 
     @app.exception_handler(UserError)
     def explain(request: Request, error: UserError) -> Response:
         if isinstance(error, StoreError):
             _log.error("%s", error)  # Its path may name a system, so the rater does not see it.
-            return refusal(503, "Nothing was saved. Please tell the study's organiser.")
-        return refusal(403 if isinstance(error, UnknownRater) else 400, str(error))
+            return _refusal(503, "Nothing was saved. Please tell the study's organiser.")
+        return _refusal(403 if isinstance(error, UnknownRater) else 400, str(error))
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> Response:
         if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UserError):
             return explain(request, cause)
-        return refusal(400, "The request cannot be read. Check any text that you pasted.")
+        return _refusal(400, "The request cannot be read. Check any text that you pasted.")
 
     def page(request: Request) -> Response:
         name, media_type = _PAGE[request.scope["path"]]
@@ -122,7 +112,7 @@ def make_app(study: Study, host_names: tuple[str, ...] = ()) -> FastAPI:
     @app.get("/photos/{token}")
     def photo(token: str) -> Response:
         jpeg = study.jpeg(token)
-        return Response(jpeg, media_type="image/jpeg") if jpeg else refusal(404, "No such photo.")
+        return Response(jpeg, media_type="image/jpeg") if jpeg else _refusal(404, "No such photo.")
 
     @app.get("/api/study")
     def introduction() -> dict[str, Any]:

@@ -1,19 +1,23 @@
-"""The HTTP API: forms in, JSON out. Where a command does the same job, the JSON is the same."""
+"""The HTTP API. Under /api, forms go in, and the JSON that comes out is the commands' own."""
 
 import dataclasses
 import inspect
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, File, Form, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+import imagechat_jax
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.core import network
+from imagechat_jax.core.guard import Refusal
 from imagechat_jax.errors import UserError
-from imagechat_jax.web.middleware import PageGuard
-from imagechat_jax.web.service import Service
+from imagechat_jax.web.completions import routes as completions
+from imagechat_jax.web.service import Service, checked_photo
 
 Text = Annotated[str, Form()]
 OptionalText = Annotated[str | None, Form()]
@@ -21,61 +25,85 @@ OptionalFile = Annotated[UploadFile | None, File()]
 Json = dict[str, Any]
 
 
+class Mistake(BaseModel):
+    error: str
+
+
 def build(service: Service) -> FastAPI:
-    api = FastAPI(openapi_url=None, dependencies=[Depends(_refuse_unknown_fields)])
+    # FastAPI's own pages for reading the description load scripts from another host.
+    app = FastAPI(
+        title="imagechat", version=imagechat_jax.__version__, docs_url=None, redoc_url=None
+    )
+    app.include_router(form_routes(service), prefix="/api", responses={"4XX": {"model": Mistake}})
+    app.include_router(completions.router(service))
+
+    @app.get("/health")
+    async def health() -> Json:
+        """Answers at once, however busy the models are."""
+        return {"status": "ok", "requests": service.queue.taken, "places": service.queue.places}
+
+    for mistake in (UserError, RequestValidationError, HTTPException):
+        app.add_exception_handler(mistake, explain)
+    return app
+
+
+def form_routes(service: Service) -> APIRouter:
+    api = APIRouter(dependencies=[Depends(refuse_unknown_fields)])
 
     @api.get("/models")
-    def models() -> Json:
+    async def models() -> Json:
         chat = {name: {"styles": styles} for name, styles in service.styles.items()}
         return {"chat": chat, "narrative": service.narrates}
 
     @api.post("/chat")
-    def chat(
+    async def chat(
         photo: UploadFile,
         style: OptionalText = None,
         history: Annotated[Sequence[str], Form()] = (),
         model: OptionalText = None,
     ) -> Json:
-        with service.working_on(data := photo.file.read()):
-            reply = service.chatbot(model).reply(data, style, history)
+        data = checked_photo(await photo.read())
+        reply = await service.queue.run(lambda: service.chatbot(model).reply(data, style, history))
         return {"reply": reply.text, "alternatives": reply.alternatives}
 
     @api.post("/ask")
-    def ask(photo: UploadFile, question: Text) -> Json:
-        with service.working_on(data := photo.file.read()):
-            return dataclasses.asdict(service.narrator.ask(data, question))
+    async def ask(photo: UploadFile, question: Text) -> Json:
+        data, narrator = checked_photo(await photo.read()), service.narrator
+        return dataclasses.asdict(await service.queue.run(lambda: narrator.ask(data, question)))
 
     @api.post("/question")
-    def question(photo: UploadFile) -> Json:
-        with service.working_on(data := photo.file.read()):
-            asked = service.narrator.question(data)
+    async def question(photo: UploadFile) -> Json:
+        data, narrator = checked_photo(await photo.read()), service.narrator
+        asked = await service.queue.run(lambda: narrator.question(data))
         return {"question": asked.text, "choices": asked.choices}
 
     @api.post("/narrate")
-    def narrate(
+    async def narrate(
         photo: UploadFile,
         question: OptionalText = None,
         answer: OptionalText = None,
         profile: OptionalFile = None,
     ) -> Json:
-        with service.working_on(data := photo.file.read()):
-            narrative = service.narrator.narrate(data, question, answer, _profile(profile))
+        data, narrator = checked_photo(await photo.read()), service.narrator
+        narrative = await service.queue.run(
+            lambda: narrator.narrate(data, question, answer, _profile(profile))
+        )
         return {**dataclasses.asdict(narrative), "text": narrative.text}
 
     @api.post("/remember")
-    def remember(
+    async def remember(
         photo: UploadFile, question: Text, answer: Text, profile: OptionalFile = None
     ) -> Response:
-        with service.working_on(data := photo.file.read()):
-            longer = service.narrator.remember(_profile(profile), data, question, answer)
-        return Response(longer.to_json(), media_type="application/json")
+        data, narrator = checked_photo(await photo.read()), service.narrator
+        longer = await service.queue.run(
+            lambda: narrator.remember(_profile(profile), data, question, answer).to_json()
+        )
+        return Response(longer, media_type="application/json")
 
-    for mistake in (UserError, RequestValidationError, HTTPException):
-        api.add_exception_handler(mistake, _explain)
     return api
 
 
-async def _refuse_unknown_fields(request: Request) -> None:
+async def refuse_unknown_fields(request: Request) -> None:
     """FastAPI would pass over them, and a mistyped `style` would get a reply in no style."""
     known = inspect.signature(request.scope["endpoint"]).parameters
     if field := next(iter(request.query_params), None):
@@ -87,15 +115,19 @@ async def _refuse_unknown_fields(request: Request) -> None:
             raise UserError(f"The field {field!r} is given more than once. Send one.")
 
 
-def _profile(upload: UploadFile | None) -> Profile:
-    return Profile() if upload is None else Profile.from_json(upload.file.read())
-
-
-def _explain(request: Request, error: Exception) -> Response:
+def explain(request: Request, error: Exception) -> Response:
+    """Returns a mistake in the shape that the route's clients expect."""
     if isinstance(error, HTTPException):
-        return PageGuard.refusal(error.status_code, error.detail)
+        error = Refusal(error.status_code, error.detail, error.headers)
+    if request.scope["path"].startswith(f"{completions.PREFIX}/"):
+        return completions.explain(error)
     if isinstance(error, RequestValidationError):
         field = error.errors()[0]["loc"][1]
         how = f"a file: curl -F {field}=@FILE" if field in ("photo", "profile") else "text"
-        return PageGuard.refusal(400, f"Send a multipart form whose field {field!r} is {how}.")
-    return PageGuard.refusal(400, str(error))
+        error = UserError(f"Send a multipart form whose field {field!r} is {how}.")
+    refusal = error if isinstance(error, Refusal) else Refusal(400, str(error))
+    return JSONResponse({"error": refusal.message}, refusal.status, refusal.headers)
+
+
+def _profile(upload: UploadFile | None) -> Profile:
+    return Profile() if upload is None else Profile.from_json(upload.file.read())

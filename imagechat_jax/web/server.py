@@ -4,22 +4,20 @@ import contextlib
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import uvicorn
-from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from imagechat_jax.core import network
-from imagechat_jax.web import api
-from imagechat_jax.web.middleware import PageGuard
+from imagechat_jax.web import api, middleware
 from imagechat_jax.web.service import Service
 
 
 @contextlib.contextmanager
-def running(service: Service, listener: socket.socket) -> Iterator[str]:
+def running(service: Service, listener: socket.socket, cors: Sequence[str] = ()) -> Iterator[str]:
     """Serves from another thread, and yields the page's address."""
-    app = PageGuard(_build(service), network.host_names(listener))
+    app = middleware.guarded(_build(service), service.queue, network.host_names(listener), cors)
     config = uvicorn.Config(app, ws="none", log_level="warning")
     config.timeout_graceful_shutdown = 5
     server = uvicorn.Server(config)
@@ -37,6 +35,4 @@ def running(service: Service, listener: socket.socket) -> Iterator[str]:
 
 
 def _build(service: Service) -> ASGIApp:
-    app = FastAPI(openapi_url=None)
-    app.mount("/api", api.build(service))
-    return app
+    return api.build(service)

@@ -1,9 +1,8 @@
 """The loaded models, which the page and the API share between all visitors."""
 
-import contextlib
+import functools
 import logging
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from imagechat_jax.conversation import abilities
@@ -14,16 +13,19 @@ from imagechat_jax.core import manifest
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.errors import PhotoError, UserError
 from imagechat_jax.training.model_folder import ModelFolder, load_model
+from imagechat_jax.web.work_queue import WorkQueue
 
 SAMPLE_PHOTO = manifest.STARTERS / "photo.jpg"
 MAX_PHOTO_BYTES = 25_000_000
 TOO_LARGE = f"The photo is over {MAX_PHOTO_BYTES // 10**6} MB. Shrink it, or save it as a JPEG."
 
-# An opened photo can take a gigabyte, so further requests wait their turn.
-_AT_ONCE = 4
 _SPARE = "retrieval"
 
 _log = logging.getLogger(__name__)
+
+
+class UnknownModel(UserError):
+    """A request named a model that is not served."""
 
 
 class Service:
@@ -31,12 +33,12 @@ class Service:
 
     A starter that chats goes by its name, and other models by their kind: `retrieval`,
     `generative`, then `retrieval-2` and so on. Beside the defaults, the retrieval starter is
-    loaded when a request first names it.
+    loaded when a request first names it. All use of the models goes through `queue`.
     """
 
     def __init__(self, models: Sequence[PathLike | ModelFolder] = (), **inference: Any) -> None:
         self.chatbots: dict[str, Chatbot] = {}
-        self._slots, self._loading = threading.Semaphore(_AT_ONCE), threading.Lock()
+        self.queue, self._chat_models = WorkQueue(), dict[str, ModelFolder]()
         defaults = dict.fromkeys([manifest.DEFAULT_CHAT, manifest.DEFAULT_NARRATOR])
         loaded = [load_model(model, **inference) for model in models or defaults]
         names = [_name(model) for model in loaded]
@@ -44,21 +46,22 @@ class Service:
             _log.info("Loading %s.", model.name)
             if _has(model, abilities.Replies):
                 earlier = names[:place].count(name)
-                self.chatbots[f"{name}-{earlier + 1}" if earlier else name] = Chatbot(model)
+                name = f"{name}-{earlier + 1}" if earlier else name
+                self._chat_models[name], self.chatbots[name] = model, Chatbot(model)
             elif not _has(model, abilities.Narrates, abilities.Answers):
                 abilities.require(model.serve(), abilities.Replies, model.name)
         self._narrator = _narrator_among(loaded)
         self._has_spare = not models and _SPARE not in self.chatbots
-        self._spare: Chatbot | None = None
 
     def warm_up(self) -> None:
         """Has each model work once, so that few visitors wait for compilation."""
         for bot in self.chatbots.values():
-            "".join(bot.stream(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."]))
+            pieces = bot.stream(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."])
+            self.queue.wait_for(functools.partial(list, pieces))
         if self.narrates:
-            _warm_up(self.narrator)
+            self.queue.wait_for(functools.partial(_warm_up, self.narrator))
 
-    @property
+    @functools.cached_property
     def styles(self) -> dict[str, tuple[str, ...]]:
         """The styles of each chat model that a request may name. It loads none."""
         styles = {name: bot.styles for name, bot in self.chatbots.items()}
@@ -69,32 +72,38 @@ class Service:
         return self._narrator is not None and self._narrator.can(abilities.Narrates)
 
     @property
+    def optional_narrator(self) -> Narrator | None:
+        return self._narrator
+
+    @property
     def narrator(self) -> Narrator:
         if self._narrator is None:
             raise UserError("This server has no narrative model. Start it with one as a --model.")
         return self._narrator
 
-    def chatbot(self, name: str | None) -> Chatbot:
-        """Returns the named model, or the first."""
-        if not self.chatbots:
-            raise UserError("This server has no chat model. Start it with one as a --model.")
-        name = name or next(iter(self.chatbots))
-        if name == _SPARE and self._has_spare:
-            with self._loading:
-                self._spare = self._spare or Chatbot(f"starter:{_SPARE}")
-            return self._spare
-        if name not in self.chatbots:
+    def chat_name(self, name: str | None) -> str:
+        """Checks a chat model's name. The default is the first."""
+        if not self.styles:
+            raise UnknownModel("This server has no chat model. Start it with one as a --model.")
+        if name and name not in self.styles:
             known = ", ".join(self.styles)
-            raise UserError(f"There is no model {name[:80]!r}. Choose from {known}.")
-        return self.chatbots[name]
+            raise UnknownModel(f"There is no model {name[:80]!r}. Choose from {known}.")
+        return name or next(iter(self.styles))
 
-    @contextlib.contextmanager
-    def working_on(self, photo: bytes) -> Iterator[None]:
-        """Wraps all work on a visitor's photo."""
-        if len(photo) > MAX_PHOTO_BYTES:
-            raise PhotoError(TOO_LARGE)
-        with self._slots:
-            yield
+    def chat_model(self, name: str | None) -> ModelFolder:
+        """Returns the named model, which it may have to load."""
+        if (name := self.chat_name(name)) not in self._chat_models:
+            self._chat_models[name] = load_model(f"starter:{_SPARE}")
+        return self._chat_models[name]
+
+    def chatbot(self, name: str | None) -> Chatbot:
+        return self.chatbots.get(self.chat_name(name)) or Chatbot(self.chat_model(name))
+
+
+def checked_photo(photo: bytes) -> bytes:
+    if len(photo) > MAX_PHOTO_BYTES:
+        raise PhotoError(TOO_LARGE)
+    return photo
 
 
 def _warm_up(narrator: Narrator) -> None:

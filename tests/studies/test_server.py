@@ -31,7 +31,7 @@ def _join(client):
 
 def test_only_the_page_and_the_studys_photos_are_served(client):
     page = client.get("/")
-    assert page.headers["content-security-policy"].startswith("default-src 'self'")
+    assert page.headers["content-security-policy"].startswith("default-src 'none'")
     photo = client.get(f"/photos/{_join(client)[1]['photo']}")
     assert (photo.headers["content-type"], photo.content[:2]) == ("image/jpeg", b"\xff\xd8")
     for path in (

@@ -1,5 +1,6 @@
 import contextlib
 import types
+from pathlib import Path
 
 import pytest
 import requests
@@ -12,9 +13,9 @@ def serve():
     from imagechat_jax.web import server
     from imagechat_jax.web.service import Service
 
-    def start(*models):
+    def start(*models, cors=()):
         service = Service(models)
-        url = stack.enter_context(server.running(service, network.listen()))
+        url = stack.enter_context(server.running(service, network.listen(), cors))
 
         def send(method, path, **options):
             with requests.Session() as client:
@@ -43,3 +44,17 @@ def chat_site(serve, retriever):
 def photos(scenes):
     """Eight different photos."""
     return sorted((scenes / "images").iterdir())[:8]
+
+
+@pytest.fixture(scope="session")
+def as_served():
+    """Returns a loaded model, named `fake`, that serves the object."""
+    from imagechat_jax.training.model_folder import ModelFolder
+
+    def make(served):
+        model = ModelFolder.__new__(ModelFolder)
+        model.name, model.kind, model.path, model.inference = "fake", "fake", Path("fake"), {}
+        model.serve = lambda **options: served
+        return model
+
+    return make

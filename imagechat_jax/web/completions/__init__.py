@@ -1,0 +1,1 @@
+"""The chat-completions API, as the `openai` client expects it."""
