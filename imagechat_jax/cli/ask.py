@@ -1,6 +1,8 @@
 """Usage: imagechat ask PHOTO --question=TEXT [--model=DIR]
+       imagechat ask FOLDER|FILE.jsonl [--question=TEXT] [--output=FILE]
 
 Answers a question about a photo, and says how likely the answer is to be right.
+Many photos give JSON Lines. A line of FILE.jsonl has a photo, and may have its own question.
 """
 
 import dataclasses
@@ -8,7 +10,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from imagechat_jax.cli import common, model_flags
+from imagechat_jax.cli import common, many, model_flags
 from imagechat_jax.core import manifest
 
 
@@ -18,9 +20,13 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     )
     flags.DEFINE_string("question", None, "A question in English, in quotes.", values)
     model_flags.define(values)
+    many.define(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    if many.is_wanted(arguments, values):
+        model = model_flags.load(values.model or manifest.DEFAULT_NARRATOR, values)
+        return many.run("ask", arguments[0], values, model=model, question=values.question)
     (photo,) = common.positional(arguments, "PHOTO")
     question = common.required(values, "question")
     from imagechat_jax.conversation.narrator import Narrator

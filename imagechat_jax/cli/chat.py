@@ -1,8 +1,10 @@
 """Usage: imagechat chat PHOTO [--model=DIR] --style=Witty [--history=TEXT]...
                      [--profile=FILE] [--talk=FILE]
+       imagechat chat FOLDER|FILE.jsonl [--style=Witty] [--output=FILE]
 
 Talks about a photo. On a terminal it goes on until an empty line, and /help lists its commands.
 Elsewhere, or with --json, it gives one reply.
+Many photos give JSON Lines. A line of FILE.jsonl has a photo, and may have a style and a history.
 """
 
 import sys
@@ -12,7 +14,7 @@ from pathlib import Path
 from absl import flags
 from PIL.Image import Image
 
-from imagechat_jax.cli import common, decoding_flags, model_flags
+from imagechat_jax.cli import common, decoding_flags, many, model_flags
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.core import manifest, outputs, storage
 from imagechat_jax.errors import UserError
@@ -38,9 +40,17 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     )
     decoding_flags.define(values)
     model_flags.define(values)
+    many.define(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    if many.is_wanted(arguments, values, "talk", "profile"):
+        names = "style", "history", "ranker", "filter_offensive"
+        options = {name: values[name].value for name in names}
+        options["model"] = model_flags.load(values.model or manifest.DEFAULT_CHAT, values)
+        return many.run(
+            "chat", arguments[0], values, decoding=decoding_flags.given(values), **options
+        )
     is_stored = _check(values.talk, "conversation")
     photo = None if is_stored and not arguments else common.positional(arguments, "PHOTO")[0]
     profile = Profile.load(values.profile) if _check(values.profile, "profile") else None

@@ -1,7 +1,10 @@
 """Usage: imagechat narrate PHOTO [--model=DIR] [--question=TEXT --answer=TEXT] [--interactive]
                         [--profile=FILE] [--style=WORDS] [--figure=PNG]
+       imagechat narrate FOLDER|FILE.jsonl [--profile=FILE] [--style=WORDS] [--output=FILE]
 
 Tells a short narrative about a photo. Your answer to a question turns it to what interests you.
+Many photos give JSON Lines. A line of FILE.jsonl has a photo, and may have a style, or a question
+and its answer.
 """
 
 import dataclasses
@@ -11,7 +14,7 @@ from pathlib import Path
 
 from absl import flags
 
-from imagechat_jax.cli import common
+from imagechat_jax.cli import common, many
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.conversation.results import Question
 from imagechat_jax.core import manifest, outputs, storage
@@ -36,10 +39,12 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
     for name, summary in _TEXT_FLAGS.items():
         flags.DEFINE_string(name, None, summary, values)
     flags.DEFINE_bool("interactive", False, "Put a question to you first.", values)
-    common.define_overwrite(values)
+    many.define(values)
 
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
+    if many.is_wanted(arguments, values, "interactive", "figure"):
+        return _run_many(arguments[0], values)
     (photo,) = common.positional(arguments, "PHOTO")
     question, answer = values.question, values.answer
     if values.interactive and (question or answer):
@@ -70,6 +75,16 @@ def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         outputs.write_file(figure, "narrative figure", picture.getvalue())
     data = dataclasses.asdict(narrative) | {"text": narrative.text}
     return common.Output(data, narrative.text or NO_STORY)
+
+
+def _run_many(source: str, values: flags.FlagValues) -> common.Output:
+    """The profile is followed, and never added to: a line must not depend on earlier ones."""
+    names = "model", "style", "question", "answer", "baseline"
+    options = {name: values[name].value for name in names}
+    if values.profile:
+        options["profile"] = Profile.load(values.profile)
+        outputs.protect(values.profile)
+    return many.run("narrate", source, values, **options)
 
 
 def _figure_path(values: flags.FlagValues, photo: str, model: str) -> Path:

@@ -29,8 +29,11 @@ Kind = Literal[
     "conversation",
     "study",
     "evaluation",
+    "batch",
 ]
 Inputs = Iterable[storage.PathLike | None]  # Files, and folders of them. Absent ones are ignored.
+
+STAMP = "imagechat"  # The first field of each line that a batch writes.
 
 _SEAL_BYTES = 33
 _LARGEST_OWN = 2**30  # A larger file is somebody else's, and is not read to find that out.
@@ -128,6 +131,12 @@ def has_format(path: Path, name: str) -> bool:
     return isinstance(stored, dict) and stored.get("format") == name
 
 
+def begins_as_batch(content: bytes) -> bool:
+    """Whether this is a batch's line, or as much of one as a killed run wrote."""
+    start = f'{{"{STAMP}": "'.encode()
+    return start.startswith(content[: len(start)])
+
+
 def named_in(config: Mapping[str, Any]) -> Iterator[str]:
     """Yields a config's texts. Among them are its inputs: data, encoders and a parent model."""
     for value in config.values():
@@ -141,6 +150,9 @@ def named_in(config: Mapping[str, Any]) -> Iterator[str]:
 def _is_own(path: Path, kind: Kind) -> bool:
     if kind in ("profile", "conversation"):
         return has_format(path, f"imagechat {kind}")
+    if kind == "batch":
+        with path.open("rb") as file:
+            return begins_as_batch(file.read(100))
     # A study has no seal, so it is never replaced unasked: it may hold people's answers.
     content = path.read_bytes() if path.stat().st_size <= _LARGEST_OWN else b""
     return content[-_SEAL_BYTES:] == _seal(kind, content[:-_SEAL_BYTES])

@@ -17,7 +17,7 @@ from imagechat_jax.data.photos import open_photo
 from imagechat_jax.errors import PhotoError, UserError
 
 # In order of preference, should one name have several.
-_EXTENSIONS = (
+EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".tif", ".tiff", ".bmp"),
     *(".avif", ".heic", ".heif", ".ppm", ".pgm"),
 )
@@ -202,10 +202,10 @@ def _files_by_name(folder: Path, numbered: str | None) -> dict[str, str]:
         return {}
     files = {_plain(name): name for name in names} | {name: name for name in names}
     photos = [
-        (_EXTENSIONS.index(extension), stem, name)
+        (EXTENSIONS.index(extension), stem, name)
         for name in names
         for stem, extension in [os.path.splitext(_plain(name))]
-        if extension in _EXTENSIONS
+        if extension in EXTENSIONS
     ]
     for _, stem, name in sorted(photos):
         files.setdefault(stem, name)

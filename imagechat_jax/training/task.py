@@ -222,6 +222,13 @@ class Task(abc.ABC):
         return None
 
     @classmethod
+    def forget_conversations(cls, model: "ModelFolder") -> None:
+        """Drops any cache that could change the next result, if only in its rounding.
+
+        A batch calls it before each line, so that no line depends on those before it.
+        """
+
+    @classmethod
     def evaluate_model(
         cls, model: "ModelFolder", split: str, data: ConfigDict, options: EvalOptions
     ) -> Scores:
