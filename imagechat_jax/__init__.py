@@ -33,6 +33,8 @@ _HOMES = {
     "evaluate": "api",
     "index": "api",
     "load_config": "api",
+    "run_batch": "batch.runner",
+    "share": "sharing.folder",
     "train": "api",
     "validate": "data.validation",
     # Plug-ins.

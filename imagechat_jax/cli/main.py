@@ -27,6 +27,7 @@ COMMANDS = {
     "evaluate": "score a model, an endpoint or a file of outputs",
     "compare": "set evaluations against each other",
     "index": "give a retrieval model the replies to choose from",
+    "share": "make a model ready for the Hugging Face hub",
     "download": "fetch a data set and its photos",
     "validate": "check a data folder",
     "sweep": "train and compare many configs",

@@ -19,6 +19,7 @@ import safetensors
 
 from imagechat_jax.core import manifest, storage
 from imagechat_jax.core.sections import MINILM, SIGLIP
+from imagechat_jax.data.photo_files import stays_inside
 from imagechat_jax.errors import UserError
 
 CONFIG, WEIGHTS, SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
@@ -49,6 +50,8 @@ def at(source: str, commit: str | None) -> str:
 def find(source: str, filename: str) -> Path | None:
     """Returns one of a model's files, or None if the model has no such file."""
     if commit := revision(source):
+        if not stays_inside(filename):  # It may come from a downloaded file.
+            raise UserError(f"{filename} lies outside {source}. Name another model.")
         return _fetch(_parse(source)[0], commit, filename)
     path = storage.user_path(source) / filename
     return path if path.is_file() else None
@@ -77,7 +80,7 @@ def read_json(source: str, filename: str, optional: bool = False) -> Any:
 
 
 def _parse(source: str) -> tuple[str, str]:
-    if not (found := _NAME.fullmatch(source)):
+    if ".." in source or not (found := _NAME.fullmatch(source)):
         raise UserError(
             f"{source!r} is neither a folder nor a hub name such as owner/model "
             "or hf://owner/model@revision."

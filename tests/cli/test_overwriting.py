@@ -21,6 +21,7 @@ FIXTURES = Path(__file__).parents[1] / "formats" / "v1"
 MINE = b'[{"question_id": 1, "answer": "mine"}]\n'
 TRAIN = "train --config=retrieval:smoke --workdir=out"
 SWEEP = "sweep run --config=rows.py --workdir=out"
+OLD_NARRATOR = f"--model={FIXTURES / 'narrative'}"
 ANSWER = "--question=What? --answer=circle"
 
 # For each flag that writes: a command, and the files that it would replace.
@@ -30,6 +31,9 @@ WRITING = {
         "evaluate --model={retriever} --output=out",
         ["scores.json", "records.jsonl", "report.html"],
     ),
+    "ask --output": (f"ask photo.png {OLD_NARRATOR} --question=What? --output=out/a", ["a"]),
+    "narrate --output": (f"narrate photo.png {OLD_NARRATOR} --output=out/a", ["a"]),
+    "chat --output": ("chat photo.png --model={retriever} --output=out/a", ["a"]),
     "narrate --figure": ("narrate photo.png --figure=out/a.png", ["a.png"]),
     "narrate --profile": (f"narrate photo.png {ANSWER} --profile=out/a", ["a"]),
     "train --workdir": (
@@ -44,6 +48,10 @@ WRITING = {
         "index --model={retriever} --replies=synthetic --output=out",
         ["model.json", "retrieval.safetensors", "replies.index"],
     ),
+    "share --output": (
+        "share own/net --model={retriever} --output=out",
+        ["README.md", "replies.index", "notes.txt"],
+    ),
     "study --figure": ("study report a.study --figure=out/a.png", ["a.png"]),
     "study --output": ("study export a.study --output=out", ["responses.csv"]),
     "study FILE": ("study create out/a --kind=dialogues --source=synthetic", ["a"]),
@@ -56,6 +64,8 @@ UPDATING = {"chat --profile", "chat --talk"}
 # Flags that take text and write nothing. Numbers and switches name no file.
 READING = {
     *("profile --add", "profile --forget"),
+    *("share --evaluation", "share --data", "share --terms", "share --license", "share --base"),
+    "serve --cors",
     *("rows", "styled", "pope", "phrases", "answers"),
     *("answer", "archive_url", "backbone", "baseline", "baselines", "config", "coordinator"),
     *("history", "host", "image_mode", "images", "judge", "kind", "missing_photos", "model"),

@@ -52,7 +52,9 @@ class Change:
 def index(
     source: ModelFolder, change: Change, output: storage.PathLike | None, overwrite: bool
 ) -> dict[str, Any]:
-    location = source.name if storage.is_url(source.name) else source.path
+    if source.name.startswith("hf://") and not output:
+        raise UserError(f"{source.name} is on the hub. Name a new model folder in --output.")
+    location = source.name if source.name.startswith("gs://") else source.path
     home = folders.open_folder(location, writing=True)
     target = folders.open_folder(output, writing=True) if output else home
     is_copy = sharding.on_lead(lambda: target.path != home.path)

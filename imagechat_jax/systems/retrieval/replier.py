@@ -8,6 +8,7 @@ from PIL.Image import Image
 
 from imagechat_jax.conversation.dialogue_replier import DialogueReplier
 from imagechat_jax.core import manifest
+from imagechat_jax.errors import UserError
 from imagechat_jax.systems.retrieval.bonuses import Bonuses
 from imagechat_jax.systems.retrieval.index import Index
 from imagechat_jax.systems.retrieval.task import as_retrieval
@@ -18,7 +19,7 @@ class RetrievalReplier(DialogueReplier):
     retrieves = True
 
     def __init__(self, model: ModelFolder) -> None:
-        self._folder, self._part = model.path, model.only_part()
+        self._name, self._folder, self._part = model.name, model.path, model.only_part()
         self._task = as_retrieval(self._part, "The model")
         super().__init__(self._task)
         if (self._folder / manifest.INDEX).exists():
@@ -27,6 +28,11 @@ class RetrievalReplier(DialogueReplier):
     @functools.cached_property
     def _index(self) -> tuple[Index, Bonuses | None]:
         """A model that only ranks needs none."""
+        if self._name.startswith("hf://") and not (self._folder / manifest.INDEX).exists():
+            raise UserError(
+                f"{self._name} was shared without its replies. Run `imagechat index "
+                f"--model={self._name} --replies=FILE_OR_DATASET --output=DIR`, and use that."
+            )
         index = Index.load(self._folder, self._part.checksum)
         return index, index.bonuses(self._task)
 

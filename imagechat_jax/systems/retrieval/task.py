@@ -85,6 +85,14 @@ class Retrieval(DialogueTask):
         return indexing.index(model, indexing.Change(**change), output, overwrite)
 
     @classmethod
+    def indexed_replies(cls, model: ModelFolder) -> list[str]:
+        """Serves `imagechat share`, which says what an index would give away."""
+        from imagechat_jax.systems.retrieval import indexing
+
+        index = indexing.index_of(model)
+        return [reply.text for reply in index.replies] if index else []
+
+    @classmethod
     def serve(cls, model: ModelFolder) -> Any:
         from imagechat_jax.systems.retrieval.replier import RetrievalReplier
 

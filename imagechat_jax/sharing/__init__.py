@@ -1,0 +1,1 @@
+"""Making a model folder ready for the Hugging Face hub."""
