@@ -52,7 +52,7 @@ class Memory:
         self, image: Image | None, history: Sequence[str]
     ) -> Iterator[tuple[EncodedPhoto | None, KVCache]]:
         """Yields the encoded photo, and a cache of the caller's own that is kept afterwards."""
-        name, photo = (_name(image), self._see(image)) if image else ("", None)
+        name, photo = (_name(image), self.see(image)) if image else ("", None)
         key = (name, *history)
         with self._lock:
             about = [known for known in self._caches if known[0] == name]
@@ -69,7 +69,7 @@ class Memory:
         with self._lock:
             self._caches.clear()
 
-    def _see(self, image: Image) -> EncodedPhoto:
+    def see(self, image: Image) -> EncodedPhoto:
         return self._photos.get(image, lambda: self.speaker.engine.see(image, self.tiled))
 
 

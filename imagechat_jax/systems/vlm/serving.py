@@ -32,7 +32,7 @@ def new_memory(model: ModelFolder) -> Memory:
 
 
 class Served:
-    """Has the abilities Replies, Streams, Resamples, ScoresCandidates, Answers and Narrates."""
+    """Has Replies, Streams, Resamples, CountsTokens, ScoresCandidates, Answers and Narrates."""
 
     styles = styles.STANDARD  # To offer in lists. Any words will do.
 
@@ -47,6 +47,7 @@ class Served:
         self._decoding = Decoding.of(stored, changes, sampled=bool(ranker))
         kept = {name: changes[name] for name in changes.keys() - {"method", "width"}}
         self._sampling = Decoding.of(stored, kept, sampled=True)
+        self.max_length = self._decoding.options.max_length
 
     def replies(self, photo: Image | None, style: str, history: Sequence[str]) -> list[str]:
         return self._write(photo, style, history, self._decoding)
@@ -63,6 +64,13 @@ class Served:
             return
         with self.memory.recall(photo, history) as (seen, cache):
             yield from self._speaker.stream((seen, style, history), self._decoding, cache)
+
+    def tokenize(self, reply: str) -> list[str]:
+        return self._speaker.tokenize(reply)
+
+    def prompt_tokens(self, photo: Image | None, style: str, history: Sequence[str]) -> int:
+        seen = self.memory.see(photo) if photo else None
+        return self._speaker.prompt_length((seen, style, history), self._decoding)
 
     def score_candidates(
         self, photo: Image | None, style: str, history: Sequence[str], candidates: Sequence[str]

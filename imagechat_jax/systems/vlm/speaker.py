@@ -98,6 +98,22 @@ class Speaker:
         """Counts a reply's tokens, its end included."""
         return len(self.engine.tokenizer.reply_ids(text))
 
+    def prompt_length(self, turn: Turn, how: Decoding) -> int:
+        return len(self._prompts(turn, how)[0].ids)
+
+    def tokenize(self, reply: str) -> list[str]:
+        """Returns what each token adds to a reply. A character belongs to its last token."""
+        tokenizer, start = self.engine.tokenizer, 0
+        ids, pieces = tokenizer.reply_ids(reply)[:-1] if reply else [], list[str]()
+        for end in range(1, len(ids) + 1):
+            piece = tokenizer.decode(ids[start:end])
+            if piece.endswith("\ufffd") and end < len(ids):
+                pieces.append("")
+            else:
+                pieces.append(piece if start else piece.removeprefix(" "))
+                start = end
+        return pieces
+
     def answers(
         self, photo: EncodedPhoto | None, questions: Sequence[str], cache: KVCache
     ) -> list[Answer]:

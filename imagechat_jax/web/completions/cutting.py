@@ -26,8 +26,8 @@ def cut(
         end: FinishReason | None = None
         if limit and len(tokens := tokenize(text)) > limit:
             text, end = "".join(tokens[:limit]), "length"
-        if found := [text.index(stop) for stop in stops if stop in text]:
-            text, end = text[: min(found)], "stop"
+        if found := [(text.index(s) + len(s), text.index(s)) for s in stops if s in text]:
+            text, end = text[: min(found)[1]], "stop"  # The first to be whole.
         ready = len(text) if end else _before_a_possible_stop(text, stops)
         if ready > sent:
             yield text[sent:ready]

@@ -73,10 +73,15 @@ class Writer:
                 yield index, piece
         except StopIteration as end:
             reason = end.value
-        if self._counts and self._bot and text == self._whole[-1]:
-            most = self._decoding.get("max_length", self._served.max_length) - 1
-            reason = "length" if len(self._tokenize(text)) >= most else reason
-        return text, reason
+        return text, "length" if self._filled_the_models_room(text) else reason
+
+    def _filled_the_models_room(self, text: str) -> bool:
+        if not (self._counts and self._bot and text == self._whole[-1]):
+            return False
+        room = self._decoding.get("max_length", self._served.max_length) - 1
+        turn = self._photo, self._style, self._history
+        # The safety policy's own replies have no prompt, and may be of any length.
+        return len(self._tokenize(text)) >= room and self._bot.prompt_tokens(*turn) > 0
 
     def _pieces(self) -> Iterable[str]:
         if (narrated := self._narrated()) is not None:
@@ -89,7 +94,8 @@ class Writer:
             decoding["seed"] = self._seeds.getrandbits(30)
         self._bot = bot = Chatbot(self._model, decoding=decoding)
         turn = self._photo, self._style, self._history
-        is_streamed = self._request.stream and not unlike
+        # Unless they are samples, later choices must know the whole of each earlier one.
+        is_streamed = self._request.stream and (self._request.n == 1 or "temperature" in decoding)
         self._whole.append("")
         for piece in bot.stream(*turn) if is_streamed else [bot.reply(*turn, unlike=unlike).text]:
             self._whole[-1] += piece
