@@ -1,11 +1,11 @@
 """Times the HTTP API with one visitor, then with eight at once, and checks their answers.
 
-    python benchmarks/visitors.py [--model=DIR]... [--photos=DIR] [--rounds=5]
+    python benchmarks/visitors.py [--model=DIR]... [--photos=DIR] [--rounds=1] [--chat_only]
 
 Each visitor has a photo of their own, and sends a request as soon as the last is answered. A chat
 has three turns. A narrative is asked for once with no answer and once with one. Without --photos,
-the photos are crops of the sample. Each pass goes through 8 x 5 photos, more than a chat model
-remembers, so every first turn pays for the backbone.
+the photos are crops of the sample. The models are loaded again for each pass, so that the second
+gains nothing from what they remember of the first.
 """
 
 import argparse
@@ -75,34 +75,45 @@ def photos(folder: pathlib.Path | None, count: int) -> list[bytes]:
     return [file.getvalue() for file in files]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", action="append", default=[])
-    parser.add_argument("--photos", type=pathlib.Path)
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+def timed_pass(args: argparse.Namespace, at_once: int) -> dict[str, tuple[Any, Any, float]]:
+    """Returns each script's answers, the seconds that each took, and the requests a second."""
     files, service = photos(args.photos, VISITORS * args.rounds), Service(args.model)
     service.warm_up()
     scripts: dict[str, Callable[[Post], None]] = {
         f"Chat, {name}": functools.partial(chat, name, next(iter(bot.styles), None))
         for name, bot in service.chatbots.items()
     }
-    if service.narrates:
+    if service.narrates and not args.chat_only:
         scripts["Narrate"] = narrate
-    print(f"Seconds a request, on {os.cpu_count()} cores, over {len(files)} visits.\n")
-    print("| | Alone, median | Eight at once, median | 95th percentile | Requests a second |")
-    print("|---|---|---|---|---|")
-    with server.running(service, network.listen()) as url, ThreadPoolExecutor(VISITORS) as pool:
+    found = {}
+    with server.running(service, network.listen()) as url, ThreadPoolExecutor(at_once) as pool:
         for name, script in scripts.items():
             one = functools.partial(visit, url, script)
-            expected, alone = zip(*map(one, files), strict=True)
+            one(SAMPLE_PHOTO.read_bytes())  # Compiles what warming up did not.
             start = time.perf_counter()
-            found, together = zip(*pool.map(one, files), strict=True)
-            rate = np.size(together) / (time.perf_counter() - start)
-            if found != expected:
-                sys.exit(f"{name}: an answer differs from the one that the visitor got alone.")
-            figures = np.median(alone), *np.percentile(together, [50, 95])
-            print(f"| {name} | {' | '.join(f'{x:.2f}' for x in figures)} | {rate:.1f} |")
+            answers, seconds = zip(*pool.map(one, files), strict=True)
+            found[name] = answers, seconds, np.size(seconds) / (time.perf_counter() - start)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", action="append", default=[])
+    parser.add_argument("--photos", type=pathlib.Path)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--chat_only", action="store_true")
+    args = parser.parse_args()
+    alone, together = timed_pass(args, 1), timed_pass(args, VISITORS)
+    print(f"One visitor / eight at once, on {os.cpu_count()} cores.\n")
+    print("| | Same answers | Median seconds | 95th percentile | Requests a second |")
+    print("|---|---|---|---|---|")
+    for name in alone:
+        answers, seconds, rates = zip(alone[name], together[name], strict=True)
+        same = f"{sum(a == b for a, b in zip(*answers, strict=True))} of {len(answers[0])} visits"
+        pairs = *np.percentile(seconds, [50, 95], axis=(1, 2)), rates
+        print(f"| {name} | {same} | {' | '.join(f'{a:.2f} / {b:.2f}' for a, b in pairs)} |")
+    if any(alone[name][0] != together[name][0] for name in alone):
+        sys.exit("An answer differs from the one that the visitor got alone.")
 
 
 if __name__ == "__main__":

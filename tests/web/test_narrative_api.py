@@ -14,7 +14,7 @@ from imagechat_jax.conversation.profile import Profile
 
 pytestmark = pytest.mark.slow
 
-DOC = Path(__file__).parents[2] / "docs" / "page.md"
+DOC = Path(__file__).parents[2] / "docs" / "http.md"
 
 
 @pytest.fixture(scope="module")
