@@ -68,6 +68,7 @@ READING = {
     "serve --cors",
     *("rows", "styled", "pope", "phrases", "answers"),
     *("answer", "archive_url", "backbone", "baseline", "baselines", "config", "coordinator"),
+    "cors",
     *("history", "host", "image_mode", "images", "judge", "kind", "missing_photos", "model"),
     *("narratives", "parts", "photo_url", "question", "ranker", "replies", "shuffle", "source"),
     *(

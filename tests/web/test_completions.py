@@ -191,6 +191,15 @@ def test_brief_answers_and_stories_come_from_those_abilities(client):
     assert both_ways(client, user(image(), wording.NARRATE)) == [("A dog runs.", "stop")]
 
 
+def test_the_form_routes_reach_the_narrator_through_the_queue(site):
+    files = {"photo": png(8)}
+    assert site.post("/api/narrate", files=files).json()["text"] == "A dog runs."
+    answer = site.post("/api/ask", files=files, data={"question": "What colour?"}).json()
+    assert answer == {"answer": "brown", "probability": 0.9}
+    refused = site.post("/api/narrate", files={**files, "profile": b"[1, 2"})
+    assert refused.status_code == 400 and "not valid JSON" in refused.json()["error"]
+
+
 def test_the_safety_policy_applies(client, heard):
     ((declined, _),) = both_ways(client, user(image(), "Who is this man?"))
     assert declined in fixed_replies.DECLINES["name"] and not heard
