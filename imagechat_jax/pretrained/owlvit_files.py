@@ -6,11 +6,11 @@ from typing import Any
 
 import jax
 import numpy as np
-import tokenizers
 from flax import traverse_util
 
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import hub, owlvit, smolvlm_files
+from imagechat_jax.pretrained.tokenizer import Tokenizer
 
 BASE = "hf://google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72"
 START, END = "<|startoftext|>", "<|endoftext|>"
@@ -82,7 +82,7 @@ def read_embeddings(source: str, ids: Sequence[int]) -> np.ndarray:
     return np.concatenate([table[n : n + 1] for n in ids], dtype=np.float32)
 
 
-def read_tokenizer(source: str) -> tokenizers.CompiledTokenizer:
+def read_tokenizer(source: str) -> Tokenizer:
     """Returns CLIP's BPE, which is published as two files. It takes special tokens for text."""
     vocabulary = hub.read_json(source, "vocab.json")
     merges = hub.locate(source, "merges.txt").read_text(encoding="utf-8").splitlines()[1:]
@@ -108,7 +108,7 @@ def read_tokenizer(source: str) -> tokenizers.CompiledTokenizer:
             "end_of_word_suffix": "</w>",
         },
     }
-    return tokenizers.Tokenizer.from_str(json.dumps(description)).compile()
+    return Tokenizer(json.dumps(description))
 
 
 def _files(source: str) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import tokenizers
 from PIL import Image
 
 from imagechat_jax.pretrained import owlvit, owlvit_files
+from imagechat_jax.pretrained.tokenizer import Tokenizer
 
 Ids = tuple[int, ...]
 
@@ -47,7 +47,7 @@ class OwlVit:
 
     def _ids(self, text: str) -> Ids:
         # The tokeniser refuses lone surrogates, which a mistyped command line can hold.
-        *ids, end = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
+        *ids, end = self._tokenizer.encode(text)
         return (*ids[: self._towers[1].sizes.max_position_embeddings - 1], end)
 
     def _encode_row(self, row: dict[Ids, int]) -> np.ndarray:
@@ -65,7 +65,7 @@ class OwlVit:
         return owlvit_files.towers(self.source)
 
     @functools.cached_property
-    def _tokenizer(self) -> tokenizers.CompiledTokenizer:
+    def _tokenizer(self) -> Tokenizer:
         return owlvit_files.read_tokenizer(self.source)
 
     @functools.cached_property

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
-import tokenizers
 
 from imagechat_jax.core import storage
 from imagechat_jax.errors import UserError
@@ -16,6 +15,7 @@ from imagechat_jax.pretrained import bert, encoders, extraction, hub, siglip
 from imagechat_jax.pretrained import published as files
 from imagechat_jax.pretrained.encoders import Encoder, HubEncoder, Network, Record
 from imagechat_jax.pretrained.published import TextSettings
+from imagechat_jax.pretrained.tokenizer import Tokenizer
 
 # So few texts are a conversation's: quick to encode, and not ours to keep on disk.
 _UNCACHED = 16
@@ -110,14 +110,13 @@ class _Transformer(HubEncoder, SentenceEncoder):
         length = min(self.settings.max_tokens, self.sizes.max_position_embeddings)
         ids = np.full((len(texts), length), self.pad_id, np.int32)
         clean = list(map(self._cleaned, texts))
-        encodings = _tokenizer(self.source).encode_batch(clean, padding=None, truncation=None)
-        for row, encoding in zip(ids, encodings, strict=True):
-            kept = [*encoding.ids[:-1][: length - 1], *encoding.ids[-1:]]
+        for row, whole in zip(ids, _tokenizer(self.source).encode_batch(clean), strict=True):
+            kept = [*whole[:-1][: length - 1], *whole[-1:]]
             row[: len(kept)] = kept
         return ids
 
     def _cleaned(self, text: str) -> str:
-        # The tokeniser refuses lone surrogates, which a mistyped command line can hold.
+        # First, since a lone surrogate becomes "?", which is punctuation.
         text = text.encode(errors="replace").decode()
         text = text.lower() if self.settings.lower_case else text
         return text.translate(_NO_PUNCTUATION) if self.settings.strip_punctuation else text
@@ -229,5 +228,5 @@ def reopen(record: Record) -> SentenceEncoder:
 
 
 @functools.cache
-def _tokenizer(source: str) -> tokenizers.CompiledTokenizer:
-    return tokenizers.Tokenizer.from_file(str(hub.locate(source, "tokenizer.json"))).compile()
+def _tokenizer(source: str) -> Tokenizer:
+    return Tokenizer(hub.locate(source, "tokenizer.json").read_text(encoding="utf-8"))

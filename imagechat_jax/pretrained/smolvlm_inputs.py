@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 import einops
 import numpy as np
-import tokenizers
 from PIL import Image
 
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import hub, smolvlm
+from imagechat_jax.pretrained.tokenizer import Tokenizer
 
 Grid = tuple[int, int]  # Rows and columns of tiles, beside the tile of the whole photo.
 WHOLE: Grid = (0, 0)
@@ -85,18 +85,17 @@ class ChatTokenizer:
     def __init__(self, source: str, config: smolvlm.Config):
         path = hub.locate(source, "tokenizer.json")
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(path)).compile()
+            self._tokenizer = Tokenizer(path.read_text(encoding="utf-8"), plain=True)
         except Exception as error:  # The library has no error class of its own.
             raise UserError(f"{path} is damaged ({error}). Fetch it again.") from None
         self._source, self._per_tile = source, config.tokens_per_tile
-        added = self._tokenizer.added_tokens.items()
-        self._special = {token.content: number for number, token in added if token.special}
+        self._special = self._tokenizer.special
         self.start, self.end, self.pad, self.image = map(self._id, (START, END, PAD, IMAGE))
         if self.image != config.image_token_id:
             raise UserError(
                 f"{path} and config.json differ on the id of {IMAGE}. Fetch both again."
             )
-        unused = range(self._tokenizer.get_vocab_size(), config.decoder.vocab_size)
+        unused = range(self._tokenizer.size, config.decoder.vocab_size)
         self.unspoken = tuple(sorted({*self._special.values(), *unused} - {self.end}))
 
     def encode(self, messages: Sequence[Message], reply_start: str | None = None) -> Encoded:
@@ -142,17 +141,10 @@ class ChatTokenizer:
         return [*self.text_ids(f" {text}"), self.end]
 
     def text_ids(self, text: str) -> list[int]:
-        text = text.encode(errors="replace").decode()  # A lone surrogate has no UTF-8.
-        return self._tokenizer.encode(
-            text,
-            add_special_tokens=False,
-            encode_special_tokens=True,
-            padding=None,
-            truncation=None,
-        ).ids
+        return self._tokenizer.encode(text)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._tokenizer.decode(list(map(int, ids)))
+        return self._tokenizer.decode(ids)
 
     def _photo(self, photo: EncodedPhoto) -> list[str | int]:
         (rows, columns), border = photo.grid, self._id(BORDER)
