@@ -7,6 +7,7 @@ import shutil
 import time
 
 import pytest
+import requests
 
 from imagechat_jax import api
 from imagechat_jax.core import folders
@@ -44,6 +45,22 @@ def test_a_copy_follows_the_bucket(machine, bucket):
     assert {path.name: path.read_bytes() for path in reader.fetch("c/1").iterdir()} == {"x": b"new"}
     writer.remove("c/1")
     assert not reader.fetch("c/1").exists() and reader.fetch("c/10/x").exists()
+
+
+def test_a_renewal_that_hangs_ends_well_before_the_lease_lapses(machine, monkeypatch):
+    folder, sent, send = machine("a"), [], requests.Session.send
+
+    def recorded(session, request, **options):
+        if "/b/stand-in/o" in request.url:  # The client also asks about the bucket, on the side.
+            sent.append((request.method, options["timeout"]))
+        return send(session, request, **options)
+
+    with folder.lock(), monkeypatch.context() as patch:
+        patch.setattr(requests.Session, "send", recorded)
+        while len(sent) < 2:
+            time.sleep(0.01)
+    assert dict(sent[:2]).keys() == {"GET", "POST"}
+    assert sum(seconds for _, seconds in sent[:2]) < lease.LAPSE_SECONDS / 2
 
 
 def test_a_users_object_in_the_workdir_needs_overwrite(machine, bucket, smoke):

@@ -20,6 +20,7 @@ from imagechat_jax.core.folders.local import LOCK, Folder
 from imagechat_jax.errors import UserError
 
 _TRANSFERS = 8
+_UPLOAD_SECONDS = 600  # For each chunk of 100 MiB. The client's own 60 s needs a fast uplink.
 _FAILURES = (GoogleAPIError, GoogleAuthError, DataCorruption, requests.RequestException)
 
 
@@ -64,7 +65,7 @@ class BucketFolder(Folder):
     def publish(self, name: str) -> None:
         def upload(path: Path) -> None:
             blob = bucket.blob(self._prefix + path.relative_to(self.path).as_posix())
-            blob.upload_from_filename(path)
+            blob.upload_from_filename(path, timeout=_UPLOAD_SECONDS)
 
         with self._connected() as bucket, ThreadPoolExecutor(_TRANSFERS) as pool:
             blobs = self._blobs(bucket, name)

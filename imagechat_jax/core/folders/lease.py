@@ -12,6 +12,7 @@ from google.auth.exceptions import GoogleAuthError
 
 RENEW_SECONDS = 5.0
 LAPSE_SECONDS = 60.0
+REQUEST_SECONDS = 10.0  # A renewal that hangs is tried again well before the lease lapses.
 
 _OUTAGES = (GoogleAPIError, GoogleAuthError, OSError)
 
@@ -72,11 +73,13 @@ class Lease:
         """Returns the holder's token and the object's generation, which is 0 if it is absent."""
         blob = self._bucket.blob(self._name)
         try:
-            return blob.download_as_bytes(), blob.generation
+            return blob.download_as_bytes(timeout=REQUEST_SECONDS), blob.generation
         except NotFound:
             return b"", 0
 
     def _write(self, generation: int) -> None:
         blob = self._bucket.blob(self._name)
         blob.cache_control = "no-store"  # A public bucket would otherwise serve stale copies.
-        blob.upload_from_string(self._token, if_generation_match=generation)
+        blob.upload_from_string(
+            self._token, if_generation_match=generation, timeout=REQUEST_SECONDS
+        )
