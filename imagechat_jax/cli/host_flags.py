@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import os
 import re
 import sys
@@ -11,13 +10,11 @@ from typing import Any
 
 from absl import flags
 
-from imagechat_jax.cli import common
+from imagechat_jax.cli import common, dry_run
 from imagechat_jax.errors import UserError
 
 # How long a host that failed alone keeps the others waiting.
 _SHUTDOWN_SECONDS = 30
-
-_log = logging.getLogger(__name__)
 
 Run = Callable[[Sequence[str], flags.FlagValues], common.Output]
 
@@ -35,6 +32,7 @@ def define(values: flags.FlagValues) -> None:
         "processes", None, "How many processes the job has.", 1, flag_values=values
     )
     flags.DEFINE_integer("process_id", None, "This one's number, from 0.", 0, flag_values=values)
+    dry_run.define(values)
 
 
 def on_all_hosts(run: Run) -> Run:
@@ -43,12 +41,20 @@ def on_all_hosts(run: Run) -> Run:
     @functools.wraps(run)
     def joined(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
         options = _options(values)
+        if dry_run.is_asked(values):
+            common.positional(arguments)
+            if "config" not in values:
+                return dry_run.report(values)
+            common.required(values, "workdir")
+            return dry_run.report(values, [common.required(values, "config")])
         import jax
 
-        from imagechat_jax.core import allocator, sharding
+        from imagechat_jax.core import allocator, devices, sharding
 
         if not values.distributed:
             allocator.reuse_freed_memory()
+            devices.announce()
+            devices.keep_compiled_programs()
             return run(arguments, values)
         # JAX's own handler would swallow SIGTERM. The trainer has one that saves and exits.
         jax.config.update("jax_enable_preemption_service", False)
@@ -56,16 +62,13 @@ def on_all_hosts(run: Run) -> Run:
             jax.distributed.initialize(shutdown_timeout_seconds=_SHUTDOWN_SECONDS, **options)
         except ValueError:
             raise UserError(
-                "--distributed found no Cloud TPU, Slurm step or Open MPI job. Give "
+                "--distributed found no Cloud TPU, Slurm step or Open MPI 4 job. Give "
                 "--coordinator=HOST:PORT --processes=N --process_id=I, or leave the flag out."
             ) from None
         with _native_output_to_stderr():
+            devices.announce()
+            devices.keep_compiled_programs()
             sharding.wait_for_hosts("joined")
-            _log.info(
-                "Process %d of %d, with %d of the %d devices.",
-                *(jax.process_index(), jax.process_count()),
-                *(jax.local_device_count(), jax.device_count()),
-            )
             output = run(arguments, values)
             sharding.wait_for_hosts("finished")
         if not sharding.is_lead():

@@ -6,12 +6,13 @@ Trains and scores the rows that a config file's sweep() yields. Repeating `run` 
 `collect` writes tables.md and plot.png, as `run` does at its end unless it has an --index.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
-from imagechat_jax.cli import common, config_flags, host_flags
+from imagechat_jax.cli import common, config_flags, dry_run, host_flags
 from imagechat_jax.core import sharding
 from imagechat_jax.errors import UserError
 from imagechat_jax.sweeps import plan, runner, tables
@@ -37,16 +38,32 @@ def define(values: flags.FlagValues, argv: Sequence[str]) -> None:
 
 def run(arguments: Sequence[str], values: flags.FlagValues) -> common.Output:
     (action,) = common.positional(arguments, "An action (list, run or collect)")
+    if action not in ("list", "run", "collect"):
+        raise UserError(f"sweep has no action {action!r}. Choose from list, run and collect.")
+    if dry_run.is_asked(values):
+        return _check(action, values)
     if action == "run":
         return _run(arguments, values)
-    if action not in ("list", "collect"):
-        raise UserError(f"sweep has no action {action!r}. Choose from list, run and collect.")
     return _list(values) if action == "list" else _collect(values)
 
 
 def _plan(values: flags.FlagValues, begun: Mapping[str, Any] | None) -> plan.SweepPlan:
     config = common.required(values, "config")
     return plan.resumed(vars(values["config"])["spec"], config, values.seeds, values.split, begun)
+
+
+def _check(action: str, values: flags.FlagValues) -> common.Output:
+    if action != "list":
+        common.required(values, "workdir")
+    if action == "collect":
+        return dry_run.report(values)
+    base = copy.deepcopy(common.required(values, "config"))
+    source, base.data.source = base.data.source, ""  # A plan reads the data that it is given.
+    whole = plan.make(vars(values["config"])["spec"], base, values.seeds, values.split)
+    runs = [run.config for run in runner.chosen_runs(whole, values.index).values()]
+    for config in runs:
+        config.data.source = config.data.source or source
+    return dry_run.report(values, runs if action == "run" else ())
 
 
 def _list(values: flags.FlagValues) -> common.Output:

@@ -15,6 +15,7 @@ _CHOICES = {
     ".missing_photos": ("mask", "skip", "refuse"),
     ".init.weights": ("all", "reply_encoder"),
     ".text.pattern": ("words", "parlai"),
+    ".preprocessing": ("published", "fixed"),
     ".tuning": ("frozen", "lora", "weights", "full"),
     ".optimizer": ("adam", "rmsprop", "sgd"),
     ".schedule": ("constant", "linear", "exponential"),

@@ -25,14 +25,19 @@ def state(run: Run, workdir: Workdir | None) -> str:
     return "failed" if any("error" in outcome for outcome in outcomes) else "to do"
 
 
+def chosen_runs(plan: SweepPlan, index: int | None) -> dict[int, Run]:
+    """Returns every run, or the one at `index`, by its number."""
+    if index is not None and not 0 <= index < len(plan.runs):
+        raise UserError(f"There is no run {index}. Give an index from 0 to {len(plan.runs) - 1}.")
+    return {number: run for number, run in enumerate(plan.runs) if index in (None, number)}
+
+
 def run_all(
     plan: SweepPlan, workdir: Workdir, index: int | None = None, overwrite: bool = False
 ) -> list[int]:
     """Does every run, or the one at `index`, and returns the indices of those that failed."""
     last = len(plan.runs) - 1
-    if index is not None and not 0 <= index <= last:
-        raise UserError(f"There is no run {index}. Give an index from 0 to {last}.")
-    chosen = {number: run for number, run in enumerate(plan.runs) if index in (None, number)}
+    chosen = chosen_runs(plan, index)
     for run in chosen.values():
         configs.resolved(run.config)  # A plan can be listed without data, and not run.
     sharding.on_lead(partial(workdir.save_layout, plan.layout))

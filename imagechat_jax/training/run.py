@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from imagechat_jax import registry
-from imagechat_jax.core import configs, folders, manifest, sharding, storage
+from imagechat_jax.core import configs, devices, folders, manifest, sharding, storage
 from imagechat_jax.core.folders import Folder
 from imagechat_jax.data import photo_files, source_files
 from imagechat_jax.data.examples import Examples
@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 def train(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> dict[str, Any]:
     """Trains the parts that the workdir lacks, and returns the run's summary."""
     config = configs.resolved(config)
+    devices.announce()
     sharding.require_same(storage.digest(config.to_dict()), "their config")
     sharding.on_lead(lambda: run_record.make_room(config, workdir, overwrite))
     folder = folders.open_folder(workdir, writing=True)

@@ -65,7 +65,8 @@ class Generative(DialogueTask):
     @classmethod
     def check(cls, config: ConfigDict) -> None:
         checks.check_fields(config, like=presets.best())
-        cls(config, {}).search()
+        for ranked in (False, True):
+            cls(config, {}).search(ranked=ranked)
 
     @classmethod
     def serve(

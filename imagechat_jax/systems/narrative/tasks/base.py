@@ -117,6 +117,9 @@ class AnnotationTask(Task):
     @classmethod
     def check(cls, config: ConfigDict) -> None:
         checks.check_fields(config, like=presets.paper())
+        for name, kinds in checks.flatten(config).items():
+            if f".{name}".endswith(".reads") and not set(kinds) <= set(FORMATS):
+                raise UserError(f"config.{name} is {kinds!r}. Choose from {', '.join(FORMATS)}.")
 
     @classmethod
     def serve(
