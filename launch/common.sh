@@ -1,5 +1,8 @@
 # shellcheck shell=bash
 # What every kind of machine shares. It keeps to bash 3.2, which macOS ships.
+#
+# A kind sets `devices` and `is_tpu_api_slice`. Its machine_state prints absent, ready, lost,
+# stopped (perhaps by its owner), "queued (...)" while it costs nothing, or else "waiting (...)".
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -35,7 +38,12 @@ compute() {
 state_in_list() {
   local field=$1 listed
   shift
-  listed=$(compute "$@" "--format=value(name.basename(),$field)") || return
+  # Compute Engine's lists only warn of a request that failed.
+  if ! listed=$(compute "$@" "--format=value(name.basename(),$field)" 2>&1) ||
+    [[ $listed == *"Some requests did not succeed"* ]]; then
+    say "$listed"
+    return 1
+  fi
   awk -v name="$NAME" '$1 == name { print $2 }' <<<"$listed"
 }
 

@@ -4,7 +4,7 @@
 #   sbatch launch/slurm.sbatch train --config=... --workdir=...
 #   sbatch --nodes=2 --ntasks-per-node=4 --gres=gpu:4 launch/slurm.sbatch train ...
 #   sbatch --array=0-20 launch/slurm.sbatch sweep run --config=... --workdir=...
-#   bash launch/slurm.sbatch --dry-run train ...
+#   SLURM_NTASKS=8 bash launch/slurm.sbatch --dry-run train ...
 #
 # JAX gives each task the GPU numbered as its rank on the node. So ask for as many GPUs as tasks
 # with --gres, and not with --gpus-per-task, which would hide the others from it.
@@ -31,7 +31,9 @@ die() {
 dry_run=no
 if [[ ${1:-} == --dry-run ]]; then dry_run=yes && shift; fi
 (($#)) || die "Give the arguments of imagechat, such as: train --config=... --workdir=..."
-[[ ${SLURM_NTASKS:-1} == 1 ]] || set -- "$@" --distributed
+# Some releases of Slurm 23.02 do not derive SLURM_NTASKS from --ntasks-per-node.
+tasks=${SLURM_NTASKS:-$((${SLURM_JOB_NUM_NODES:-1} * ${SLURM_NTASKS_PER_NODE:-1}))}
+[[ $tasks == 1 ]] || set -- "$@" --distributed
 
 job=${SLURM_JOB_ID:-}
 if [[ -n ${SLURM_ARRAY_TASK_ID:-} ]]; then
@@ -43,19 +45,25 @@ fi
 # The first task to exit must not kill the one that is still writing the checkpoint.
 step=(srun --kill-on-bad-exit=0 --wait=120 "--cpus-per-task=${SLURM_CPUS_PER_TASK:-8}" imagechat "$@")
 if [[ $dry_run == yes ]]; then
+  case $1 in
+    train | sweep | evaluate | index) imagechat "$1" --dry-run "--devices=$tasks" "${@:2}" >&2 ;;
+    *) imagechat "$1" --help >/dev/null ;;
+  esac
   printf '%q ' "${step[@]}" && echo
   exit
 fi
 [[ -n $job ]] || die "Submit this script with sbatch, or give --dry-run first."
 
-# The time limit's early signal reaches the tasks alone. scancel and pre-emption signal this shell
-# too, and then it is for Slurm to say whether the job comes back.
+export IMAGECHAT_ACCELERATOR=${IMAGECHAT_ACCELERATOR-gpu}
+
+# The notice of the time limit, or of a pre-emption with a GraceTime, reaches the tasks alone.
+# scancel signals this shell too, and then it is for Slurm to say whether the job comes back.
 ended_by_slurm=no
 trap 'ended_by_slurm=yes' TERM
 status=0
 "${step[@]}" || status=$?
 if [[ $status == "$TERMINATED" && $ended_by_slurm == no ]]; then
-  echo "The time limit is near, so job $job is requeued." >&2
+  echo "The time limit or a pre-emption is near, so job $job is requeued." >&2
   scontrol requeue "$job"
 fi
 exit "$status"

@@ -12,7 +12,8 @@ USAGE='Usage: launch/tpu.sh [--dry-run] SETTINGS ACTION
   stop           have the job save and exit
   delete         delete the machine, with its disks
 
-SETTINGS is a copy of launch/example.env. --dry-run prints the gcloud commands and runs none.'
+SETTINGS is a copy of launch/example.env. --dry-run checks the job and prints the gcloud
+commands, with no cloud account and no data.'
 
 HERE=$(cd "$(dirname "$0")" && pwd)
 WORKER=imagechat/launch/worker.sh
@@ -28,14 +29,14 @@ read_settings() {
   [[ -f $1 ]] || die "$1 is not a file. Copy launch/example.env, edit it and name the copy."
   # Names this common may be in the environment for other reasons, so only the file sets them.
   NAME="" PROJECT="" ZONE="" KIND="" ACCELERATOR="" RUNTIME="" DATA="" TOPOLOGY="" HOSTS=""
-  SPOT=no DELETE_AT_END=no POLL_SECONDS=60 MAX_FAILURES=60 CREATE_FLAGS=()
+  SPOT=no DELETE_AT_END=no CHECK=yes POLL_SECONDS=60 MAX_FAILURES=60 CREATE_FLAGS=()
   # shellcheck source=/dev/null
   source "$(dirname "$1")/$(basename "$1")" # A bare name would be looked up in PATH.
   for setting in NAME PROJECT ZONE KIND ACCELERATOR; do
     [[ ${!setting} =~ ^[a-z][a-z0-9.:-]*$ ]] ||
       die "$1: $setting is $(printf %q "${!setting}"). Use lower-case letters, digits and hyphens."
   done
-  for setting in SPOT DELETE_AT_END; do
+  for setting in SPOT DELETE_AT_END CHECK; do
     [[ ${!setting} =~ ^(yes|no)$ ]] || die "$1: make $setting yes or no."
   done
   [[ $POLL_SECONDS =~ ^[0-9.]+$ && $MAX_FAILURES =~ ^[1-9][0-9]*$ ]] ||
@@ -48,8 +49,6 @@ read_settings() {
 
 # It is packed once, so that a restart runs the same code even if the checkout has changed.
 pack() {
-  SCRATCH=$(mktemp -d)
-  trap 'rm -r "$SCRATCH"' EXIT
   is_dry || tar -C "$HERE/.." --exclude=__pycache__ -czf "$SCRATCH/imagechat.tgz" "${SHIPPED[@]}"
 }
 
@@ -80,24 +79,25 @@ stop() { on_all "if [ -f $WORKER ]; then bash $WORKER stop; fi"; }
 
 refuse_if_running() { [[ $1 != *running* ]] || die "Another job is running on $NAME. Stop it first."; }
 
-# Compute Engine reports a pre-empted instance as stopped, but only a spot one can be pre-empted.
 refuse_if_stopped() {
-  [[ $1 != lost || $SPOT == yes || $KIND != gce* ]] ||
+  [[ $1 != stopped ]] ||
     die "$NAME is stopped, and may hold your files. Start it, or run the delete action."
 }
 
 create() {
-  local state
+  local state polls=0
   state=$(machine_state)
   refuse_if_stopped "$state"
   [[ $state != lost ]] || delete_machine
   [[ $state != lost && $state != absent ]] || create_machine
   is_dry && return
-  while state=$(machine_state) && [[ $state == waiting* ]]; do
+  while state=$(machine_state) && [[ $state =~ ^(queued|waiting) ]] && ((polls < MAX_FAILURES)); do
+    [[ $state == queued* ]] || polls=$((polls + 1))
     say "$NAME is $state."
     sleep "$POLL_SECONDS"
   done
-  [[ $state == ready ]] || die "$NAME did not become ready. Look it up in the console, or try again."
+  [[ $state == ready ]] ||
+    die "$NAME did not become ready, and may be billed. Try again, or run the delete action."
 }
 
 setup() {
@@ -130,6 +130,8 @@ logs() {
 
 # shellcheck source=launch/watch.sh
 source "$HERE/watch.sh"
+# shellcheck source=launch/checks.sh
+source "$HERE/checks.sh"
 
 main() {
   DRY_RUN=no
@@ -142,10 +144,14 @@ main() {
   read_settings "$settings"
   is_dry || command -v gcloud >/dev/null || die "gcloud is not in PATH. Install the Google Cloud CLI."
   case $action:$# in
-    create:0 | setup:0 | status:0 | stop:0 | logs:[01] | run:[1-9]* | watch:[1-9]*) "$action" "$@" ;;
-    delete:0) delete_machine ;;
+    create:0 | setup:0 | status:0 | stop:0 | logs:[01] | run:[1-9]* | watch:[1-9]*) ;;
+    delete:0) action=delete_machine ;;
     *) die "There is no action '$action' with $# arguments. See --help." ;;
   esac
+  SCRATCH=$(mktemp -d)
+  trap 'rm -r "$SCRATCH"' EXIT
+  preflight "$action" "$@"
+  "$action" "$@"
 }
 
 main "$@"

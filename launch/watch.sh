@@ -3,15 +3,13 @@
 # Its steps are called as conditions, where `set -e` is off, so each one chains with &&.
 
 watch() {
-  [[ " $* " == *" --workdir=gs://"* ]] ||
-    die "watch needs --workdir=gs://BUCKET/DIR, since a pre-emption takes the disks with it."
   pack
   if is_dry; then
     create && install && start "" "$@" && job_states
     [[ $DELETE_AT_END == no ]] || delete_machine
     return
   fi
-  is_ours=no started=no restarts=0 failures=0 last_report=""
+  is_ours=no started=no restarts=0 setups=0 failures=0 last_report=""
   while true; do
     poll "$@" || failures=$((failures + 1))
     ((failures < MAX_FAILURES)) || finish 1 "Gave up after $failures failures with no job running."
@@ -30,17 +28,18 @@ poll() {
   case $state in
     absent)
       report "Creating $NAME."
-      is_ours=yes started=no restarts=0
+      is_ours=yes started=no restarts=0 setups=0
       create_machine
       ;;
-    lost)
+    lost | stopped)
       [[ $is_ours == yes ]] || refuse_if_stopped "$state"
       report "$NAME was pre-empted or has failed, so it is deleted."
       delete_machine
       return 1 # A request that fails every time must not be repeated for ever.
       ;;
     ready) poll_job "$@" ;;
-    *) report "$NAME is $state." ;;
+    queued*) report "$NAME is $state." ;;
+    *) report "$NAME is $state." && return 1 ;; # It may be billed, so this wait has an end.
   esac
 }
 
@@ -52,8 +51,10 @@ poll_job() {
   fi
   if [[ $started == no ]]; then
     refuse_if_running "$states"
+    ((setups <= MAX_RESTARTS)) || finish 1 "Setting up $NAME failed $setups times in a row."
     report "Setting up $NAME, and starting the job."
-    install && start "$states" "$@" && started=yes
+    setups=$((setups + 1))
+    install && start "$states" "$@" && started=yes setups=0
   elif ! grep -qvx 'exited 0' <<<"$states"; then
     finish 0 "The job has finished."
   elif ((restarts > 0)) && grep -qx 'exited 2' <<<"$states"; then # Once may be an outage.

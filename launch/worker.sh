@@ -15,8 +15,7 @@ install() {
   command -v uv >/dev/null ||
     curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL=$PWD/uv sh
   uv venv --quiet --allow-existing --python=3.12 venv
-  uv pip install --quiet --python=venv/bin/python --constraint=constraints.txt \
-    --editable='.[gcs]' 'jax[tpu]'
+  uv pip install --quiet --python=venv/bin/python --constraint=constraints.txt --editable='.[gcs,tpu]'
   [[ -z $data ]] || gcloud storage rsync --recursive "$data" data
   touch job/installed
 }
@@ -40,7 +39,7 @@ start() {
 
 supervise() {
   local code=0
-  PYTHONUNBUFFERED=1 venv/bin/imagechat "$@" &
+  PYTHONUNBUFFERED=1 IMAGECHAT_ACCELERATOR=tpu venv/bin/imagechat "$@" &
   echo "$!" >job/pid
   wait "$!" || code=$?
   echo "== exit status $code"

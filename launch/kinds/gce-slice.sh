@@ -4,8 +4,11 @@
 # shellcheck source=launch/kinds/gce.sh
 source "$HERE/kinds/gce.sh"
 
-[[ -n ${TOPOLOGY:-} && ${HOSTS:-} =~ ^[1-9][0-9]*$ ]] ||
+[[ ${TOPOLOGY:-} =~ ^[1-9][0-9]*(x[1-9][0-9]*)+$ && ${HOSTS:-} =~ ^[1-9][0-9]*$ ]] ||
   die "KIND=gce-slice needs TOPOLOGY and HOSTS, such as 4x4 and 4."
+((${TOPOLOGY//x/*} == chips * HOSTS)) ||
+  die "TOPOLOGY=$TOPOLOGY has $((${TOPOLOGY//x/*})) chips, and $HOSTS hosts have $((chips * HOSTS)). Make them agree."
+devices=$((devices * HOSTS))
 region=${ZONE%-*}
 
 create_machine() {
@@ -55,10 +58,12 @@ machine_state() {
   fi
   states=$(members instanceStatus) || return
   running=$(grep -c '^RUNNING$' <<<"$states" || true)
-  if [[ $states == *TERMINATED* ]]; then
-    echo lost
+  if [[ $states =~ (STOPPED|TERMINATED|SUSPENDED) ]]; then
+    halted "$states"
   elif ((running == HOSTS)); then
     echo ready
+  elif ! grep -qvxE '(PENDING)?' <<<"$states"; then
+    echo "queued (0 of $HOSTS hosts)"
   else
     echo "waiting ($running of $HOSTS hosts)"
   fi

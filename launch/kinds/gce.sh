@@ -9,6 +9,12 @@ if [[ -z ${RUNTIME:-} ]]; then
   esac
 fi
 
+chips=1
+[[ ! $ACCELERATOR =~ -([1-9][0-9]*)t(-tpu)?$ ]] || chips=${BASH_REMATCH[1]}
+# shellcheck disable=SC2034
+devices=$chips is_tpu_api_slice=no
+[[ $ACCELERATOR != tpu7x-* ]] || devices=$((2 * chips)) # JAX sees each chiplet as a device.
+
 machine_flags=(
   "--machine-type=$ACCELERATOR"
   "--image-family=$RUNTIME"
@@ -24,13 +30,17 @@ create_machine() { compute instances create "$NAME" "--zone=$ZONE" "${machine_fl
 
 delete_machine() { compute instances delete "$NAME" "--zone=$ZONE"; }
 
+# A pre-empted instance is reported as stopped, but only a spot one can be pre-empted.
+halted() { if [[ $SPOT == yes && $1 != *SUSPENDED* ]]; then echo lost; else echo stopped; fi; }
+
 machine_state() {
   local state
   state=$(state_in_list status instances list "--zones=$ZONE") || return
   case $state in
     "") echo absent ;;
     RUNNING) echo ready ;;
-    TERMINATED) echo lost ;;
+    STOPPED | TERMINATED | SUSPENDED) halted "$state" ;;
+    PENDING) echo "queued ($state)" ;;
     *) echo "waiting ($state)" ;;
   esac
 }

@@ -18,6 +18,7 @@ machine_state() {
     "") echo absent ;;
     ACTIVE) echo ready ;;
     SUSPENDED | FAILED) echo lost ;;
+    CREATING | ACCEPTED | WAITING_FOR_RESOURCES | PROVISIONING) echo "queued ($state)" ;;
     *) echo "waiting ($state)" ;;
   esac
 }

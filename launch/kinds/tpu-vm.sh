@@ -11,6 +11,21 @@ if [[ -z ${RUNTIME:-} ]]; then
   esac
 fi
 
+size=${ACCELERATOR##*-}
+[[ $size =~ ^[1-9][0-9]*$ ]] || die "ACCELERATOR is $ACCELERATOR. End it with a size, as in v6e-8."
+# shellcheck disable=SC2034
+{
+  devices=$size is_tpu_api_slice=no
+  ((size <= 8)) || is_tpu_api_slice=yes
+  case $ACCELERATOR in
+    v4-* | v5p-*) devices=$(((size + 1) / 2)) ;; # Named by cores, of which JAX joins each pair.
+    v5litepod-* | v6e-*)
+      [[ " 1 4 8 16 32 64 128 256 " == *" $size "* ]] ||
+        die "There is no $ACCELERATOR. Its sizes are 1, 4, 8, 16, 32, 64, 128 and 256."
+      ;;
+  esac
+}
+
 machine_flags=("--zone=$ZONE" "--accelerator-type=$ACCELERATOR")
 [[ $SPOT == no ]] || machine_flags+=(--spot)
 machine_flags+=(${CREATE_FLAGS[@]+"${CREATE_FLAGS[@]}"})
@@ -25,7 +40,8 @@ machine_state() {
   case $state in
     "") echo absent ;;
     READY) echo ready ;;
-    PREEMPTED | TERMINATED) echo lost ;;
+    PREEMPTED | TERMINATED | HIDDEN | UNKNOWN) echo lost ;; # The last follows a failed repair.
+    STOPPED) echo stopped ;;
     *) echo "waiting ($state)" ;;
   esac
 }

@@ -43,6 +43,7 @@ class Cloud:
     def __init__(self, folder, program, kind, settings):
         self.path, self._program = folder / "cloud", program
         self.workers = 1 if kind == "gce" else 2
+        self.home = folder / "home"
         self.path.mkdir()
         self.fail()
         self.checkout = folder / "my checkout"
@@ -56,6 +57,8 @@ class Cloud:
         fake = [sys.executable, "-IS", str(Path(__file__).with_name("fake_gcloud.py"))]
         program("gcloud", f'exec {shlex.join(fake)} "$@"')
         program("curl", "exit 1")
+        program("ssh-add", "exit 2")  # There is no agent.
+        program("imagechat", 'printf "%s\\0" "$@" > "$FAKE_CLOUD/../checked"')
         program("uv", 'mkdir -p venv/bin && ln -sf "$(command -v job)" venv/bin/imagechat')
         self.job("exit 0")
 
@@ -69,6 +72,7 @@ class Cloud:
 
     def start(self, *argv):
         environment = {"FAKE_CLOUD": str(self.path), "FAKE_WORKERS": str(self.workers)}
+        environment["HOME"] = str(self.home)
         return subprocess.Popen(
             ["bash", "launch/tpu.sh", *argv],
             cwd=self.checkout,
@@ -92,6 +96,11 @@ class Cloud:
 
     def file(self, worker, name):
         return self.path / "workers" / str(worker) / "imagechat" / name
+
+    @property
+    def checked(self):
+        """The arguments of the last `imagechat` on the launching machine."""
+        return (self.path.parent / "checked").read_text().split("\0")[:-1]
 
     @property
     def starts(self):

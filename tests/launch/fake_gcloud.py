@@ -109,10 +109,19 @@ def manage(command, flags):
         print(*(f"pod-{number}" for number in range(WORKERS)), sep="\n")
 
 
+def list_objects(url):
+    if url.split("/")[2] not in ("bucket", "empty"):
+        sys.exit(f"ERROR: (gcloud.storage.ls) {url} not found: 404.")
+    if url not in ("gs://bucket", "gs://bucket/my data/"):
+        sys.exit("ERROR: (gcloud.storage.ls) One or more URLs matched no objects.")
+
+
 def main(argv):
     if argv[:3] == ["storage", "rsync", "--recursive"]:
         Path(argv[4]).write_text(argv[3])
         return 0
+    if argv[:2] == ["storage", "ls"]:
+        return list_objects(argv[2])
     command, names, flags = parse(argv)
     with (CLOUD / "calls.jsonl").open("a") as file:
         file.write(json.dumps([command, flags]) + "\n")
@@ -120,6 +129,8 @@ def main(argv):
     if command in outages:
         outages.remove(command)
         (CLOUD / "outages").write_text("\n".join(outages))
+        if command == "instances list":  # It only warns, and lists nothing.
+            return print("WARNING: Some requests did not succeed.\n - Try later", file=sys.stderr)
         sys.exit("ERROR: try again later")
     if command.endswith("ssh"):
         return ssh(names[0], flags)

@@ -11,7 +11,8 @@ SCRIPT = Path(__file__).parents[2] / "launch" / "slurm.sbatch"
 def sbatch(program, tmp_path):
     """Runs the script as Slurm would. Returns it, srun's arguments and scontrol's."""
 
-    def run(*argv, srun="exit 0", **slurm):
+    def run(*argv, srun="exit 0", check="exit 0", **slurm):
+        program("imagechat", check)
         program("srun", f'printf "%s\\0" "$@" > srun\n{srun}')
         program("scontrol", 'printf "%s\\0" "$@" > scontrol')
         outside = {k: v for k, v in os.environ.items() if not k.startswith("SLURM_")}
@@ -31,6 +32,20 @@ def test_arguments_reach_every_task_unchanged(sbatch, awkward, tasks, added):
     assert (done.returncode, scontrol) == (0, None)
     assert srun[srun.index("imagechat") + 1 :] == ["train", *awkward, *added]
     assert "--cpus-per-task=3" in srun
+
+
+def test_the_tasks_are_counted_when_slurm_does_not(sbatch):
+    assert "--distributed" in sbatch("train", NTASKS="", JOB_NUM_NODES=1, NTASKS_PER_NODE=4)[1]
+
+
+def test_the_tasks_ask_for_a_gpu(sbatch):
+    assert sbatch("train", srun="printenv IMAGECHAT_ACCELERATOR")[0].stdout == b"gpu\n"
+
+
+def test_a_dry_run_stops_at_a_failed_check(sbatch):
+    done, _, _ = sbatch("--dry-run", "train", "--config=x", NTASKS=8, check='echo "$@"; exit 2')
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert done.stderr == b"train --dry-run --devices=8 --config=x --distributed\n"
 
 
 def test_a_dry_run_prints_the_command_that_would_run(sbatch, awkward, tmp_path):

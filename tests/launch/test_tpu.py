@@ -33,12 +33,14 @@ def test_a_machine_from_creation_to_deletion(cloud, kind, awkward):
     assert asked["service-account"] == "a b"
     assert "setup action" in pod("run", *TRAIN, status=2)
     pod("setup")
+    pod.job("echo $IMAGECHAT_ACCELERATOR > asked")
     pod("run", *TRAIN, *awkward)
     wait_for_job(pod)
     for worker in range(pod.workers):
         given = pod.file(worker, "arguments").read_text().split("\0")[:-1]
         assert given == [*TRAIN, *awkward, *["--distributed"] * (pod.workers > 1)]
         assert pod.file(worker, "data").read_text() == "gs://bucket/my data"
+        assert pod.file(worker, "asked").read_text() == "tpu\n"
         assert not pod.file(worker, "secret.env").exists()
     assert pod("status") == "pod is ready.\n" + "exited 0\n" * pod.workers
     pod("delete")
@@ -59,9 +61,18 @@ def test_a_dry_run_prints_commands_and_runs_none(cloud, kind, awkward):
     assert not pod.calls()
 
 
-def test_a_machine_that_its_owner_stopped_is_not_deleted(cloud):
-    pod = cloud("gce")
-    (pod.path / "instances").write_text("TERMINATED")
+@pytest.mark.parametrize(
+    ("kind", "settings", "resource", "state"),
+    [
+        ("gce", "", "instances", "TERMINATED"),
+        ("gce", "SPOT=yes", "instances", "SUSPENDED"),
+        ("gce-slice", "", "instance-groups managed", "STOPPED"),
+        ("tpu-vm", "SPOT=yes", "tpus tpu-vm", "STOPPED"),
+    ],
+)
+def test_a_machine_that_its_owner_stopped_is_not_deleted(cloud, kind, settings, resource, state):
+    pod = cloud(kind, settings)
+    (pod.path / resource).write_text(state)
     for action in (["create"], ["watch", *TRAIN]):
         assert "may hold your files" in pod(*action, status=2)
     assert not pod.calls("delete")
@@ -162,6 +173,49 @@ def test_watch_ends_at_a_mistake_or_at_repeated_crashes(cloud, status, starts):
     assert not leftovers(pod)
 
 
+@pytest.mark.parametrize(
+    ("kind", "resource", "state"),
+    [
+        ("tpu-vm", "tpus tpu-vm", "UNKNOWN"),
+        ("tpu-vm", "tpus tpu-vm", "REPAIRING"),
+        ("queued", "tpus queued-resources", "SUSPENDING"),
+        ("gce", "instances", "A_STATE_OF_A_LATER_RELEASE"),
+        ("gce-slice", "instance-groups managed", "STAGING"),
+    ],
+)
+def test_watch_leaves_a_state_that_lasts(cloud, kind, resource, state):
+    pod = cloud(kind, f"MAX_FAILURES=1 DELETE_AT_END={'no' if state == 'UNKNOWN' else 'yes'}")
+    (pod.path / resource).write_text(state)
+    (pod.path / "workers").mkdir()
+    assert "Gave up" in pod("watch", *TRAIN, status=1)
+    assert not leftovers(pod)
+
+
+def test_create_waits_in_a_queue_without_limit_and_elsewhere_not(cloud):
+    pod = cloud("queued", "MAX_FAILURES=1")
+    resource = pod.path / "tpus queued-resources"
+    resource.write_text("ACCEPTED " + "WAITING_FOR_RESOURCES " * 3 + "ACTIVE")
+    pod("create")
+    resource.write_text("DELETING")
+    assert "may be billed" in pod("create", status=2)
+
+
+def test_a_list_that_only_warns_is_not_taken_for_an_absent_machine(cloud):
+    pod = cloud("gce")
+    pod.fail("instances list")
+    assert "Try later" in pod("create", status=1)
+    assert not pod.calls("create")
+
+
+@pytest.mark.slow
+def test_watch_gives_up_on_an_installation_that_keeps_failing(cloud, program):
+    pod = cloud("gce", "DELETE_AT_END=yes")
+    program("uv", "echo no such package; exit 1")
+    output = pod("watch", *TRAIN, status=1)
+    assert output.count("no such package") == 4 and "failed 4 times" in output
+    assert not leftovers(pod)
+
+
 def test_watch_gives_up_on_a_machine_that_never_comes(cloud):
     pod = cloud("gce-slice", "MAX_FAILURES=2 DELETE_AT_END=yes")
     pod.fail(*["instance-groups managed create"] * 3)
@@ -180,6 +234,8 @@ def test_watch_gives_up_on_a_machine_that_never_comes(cloud):
         ("DATA=/home/me/data", ["setup"], "gs://BUCKET/DIR"),
         ("ACCELERATOR=v5e-8", ["create"], "v5litepod-N"),
         ("KIND=gce-slice ACCELERATOR=ct6e-standard-4t", ["create"], "TOPOLOGY and HOSTS"),
+        ("ACCELERATOR=v6e-12", ["create"], "Its sizes are"),
+        ("KIND=gce-slice ACCELERATOR=ct6e-standard-4t TOPOLOGY=4x4 HOSTS=2", ["create"], "agree"),
         ("", ["run"], "no action 'run' with 0 arguments"),
         ("", ["logs", "all"], "by its number"),
         ("", ["delete", "--dry-run"], "Put --dry-run first"),
