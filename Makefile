@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=4 --dist=loadfi
 # uv compiles no bytecode, so without a cache every process would spend seconds on imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint starters parity check-install constraints
+.PHONY: demo test test-slow test-tpu-compiler test-versions lint starters parity check-install constraints
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py runs/demo
@@ -16,6 +16,14 @@ test: .venv/installed-test
 
 test-slow: .venv/installed-test
 	$(PYTEST) -m slow
+
+# The compiler, libtpu, needs x86-64 Linux and no TPU.
+test-tpu-compiler: .venv/installed-test
+	$(INSTALL) 'jax[tpu]'
+	$(BIN)/pytest tests/training/test_compile.py
+
+test-versions: $(BIN)/uv
+	scripts/test_versions.sh $(BIN)/uv
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -49,7 +57,6 @@ INSTALL := $(BIN)/uv pip install --quiet --python=$(BIN)/python --constraint=con
 
 .venv/installed-test: setup.cfg constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable='.[test]'
-	$(INSTALL) 'jax[tpu]' || echo 'The TPU compiler was not installed, so its tests will be skipped.'
 	touch $@
 
 .peers/ready: benchmarks/parity/requirements.txt benchmarks/parity/set_up.sh | .venv/installed

@@ -17,7 +17,7 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.training import compilation, topologies
 
 HAS_LIBTPU = bool(importlib.util.find_spec("libtpu"))
-needs_libtpu = pytest.mark.skipif(not HAS_LIBTPU, reason="needs the TPU compiler, libtpu")
+needs_libtpu = pytest.mark.skipif(not HAS_LIBTPU, reason="needs `make test-tpu-compiler`")
 without_libtpu = pytest.mark.skipif(HAS_LIBTPU, reason="the TPU compiler checks the same")
 
 BAG_OF_WORDS = {"inputs.history": False, "inputs.photo": False}
