@@ -14,6 +14,7 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
 PRODUCT = "product"  # Names a layer's output for rematerialisation policies.
+_SINGLE_ROWS = 4  # Up to here, an 8-bit kernel is fastest one row at a time.
 _FEW_ROWS = 32  # Up to here, widening an 8-bit kernel costs more than multiplying by it.
 
 kernel_init = nn.initializers.lecun_normal(in_axis=-1, out_axis=-2)
@@ -46,6 +47,8 @@ class Linear(nn.Module):
 
 def project(rows: jax.Array, kernel: jax.Array, scale: jax.Array | None, dtype: Any) -> jax.Array:
     """Maps float32 [N, in] to float32 [N, out]."""
+    if scale is not None and 1 < len(rows) <= _SINGLE_ROWS:
+        return jnp.concatenate([project(row[None], kernel, scale, dtype) for row in rows])
     if scale is not None and 1 < len(rows) <= _FEW_ROWS:
         y = _integer_dot(rows, kernel)
     elif jnp.dtype(dtype) == jnp.bfloat16:

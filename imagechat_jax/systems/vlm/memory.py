@@ -15,7 +15,7 @@ from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.speaker import Speaker
 
 # With the 500M a tile's tokens take 0.25 MB, and a KV cache 21 MB for each 256 tokens.
-_PHOTOS, _CONVERSATIONS = 16, 8
+_PHOTOS, _CONVERSATIONS = 16, 12
 
 _Value = TypeVar("_Value")
 
