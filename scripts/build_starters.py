@@ -31,6 +31,9 @@ NARROWER = {
 
 
 COMPANION = {
+    "decoding.guidance": 1.0,
+    "decoding.guide_answers": False,
+    "decoding.block_ending_ngram": 3,
     "model.detector": owlvit_files.BASE,
     "model.lora.top_layers": 18,
     "train.row_length": 816,  # Two photos, with all that is said of them.

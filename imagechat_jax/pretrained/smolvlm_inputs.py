@@ -71,12 +71,14 @@ class Encoded:
       is_photo: [T], the places of the photos' tokens.
       is_target: [T], the assistant's words and the token that ends each of its turns.
       photos: The photos, in order.
+      is_context: [T], the tokens that `block_context_ngram` keeps from being copied, or all.
     """
 
     ids: np.ndarray
     is_photo: np.ndarray
     is_target: np.ndarray
     photos: tuple[EncodedPhoto, ...]
+    is_context: np.ndarray | bool = True
 
 
 class ChatTokenizer:

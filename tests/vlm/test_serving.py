@@ -143,3 +143,22 @@ def test_an_untuned_model_has_a_module_and_can_be_fine_tuned(model, tiny):
     part = model.only_part()
     assert jax.eval_shape(part.task.apply, part.variables, part.task.blank_batch(1)).size == 512
     assert imagechat_jax.load_config(f"finetune:{tiny}").model.base == tiny
+
+
+def test_only_the_endings_of_its_own_earlier_turns_are_guarded(engine):
+    tokenizer = engine.tokenizer
+    asked = tokenizer.prompt(prompts.reply(None, "", ["yes, no", "red, what a hat", "no, yes"]))
+    guarded = prompts.guarding_endings(tokenizer, asked)
+    assert tokenizer.decode(list(np.asarray(guarded.ids)[guarded.is_context])) == ", what a hat"
+
+
+@pytest.mark.parametrize(
+    ("guide_answers", "said", "is_guided"),
+    [(True, "Is it red?", True), (False, "Is it red?", False), (False, "It is red.", True)],
+)
+def test_answers_can_be_left_unguided(model, monkeypatch, guide_answers, said, is_guided):
+    strengths, search = [], Engine._search
+    monkeypatch.setattr(Engine, "_search", lambda *a: strengths.append(a[4]) or search(*a))
+    changes = SHORT | {"guidance": 1.0, "guide_answers": guide_answers}
+    model.serve(decoding=changes).replies(RED, "Witty", [said])
+    assert strengths == [float(is_guided)]

@@ -7,7 +7,7 @@ from PIL import Image
 
 from imagechat_jax import Conversation, Narrator, Profile, abilities, load_model
 from imagechat_jax.conversation.results import Answer
-from imagechat_jax.systems.vlm import serving, support
+from imagechat_jax.systems.vlm import prompts, serving, support
 from imagechat_jax.systems.vlm.companion import Companion
 from imagechat_jax.systems.vlm.prompts import Fact
 from imagechat_jax.systems.vlm.regions import Thing
@@ -28,11 +28,11 @@ WRITTEN = {
     "Describe this photo in one short sentence.": "A dog on a beach.",
     "Ask a question about the dog.": "What is the dog doing?",
     "Ask a question about the kite.": "What color is the kite?",
-    "Ask what interests me here: dog, kite.": "Which do you like more, the dog or the horse?",
     "a dog on a beach": "A dog has the beach to itself.",
     "running": "The dog is running, and a cat is after it.",
     "a kite": "It flies very high.",
     "a kite|The kite": " flies above it all.",
+    "green": "The kite is bright green.",
     "sky": "A kite hangs in the sky.",
     "trees": "Three red trees stand behind.",
 }
@@ -62,7 +62,8 @@ class Scripted:
 
 
 @pytest.fixture
-def story():
+def story(monkeypatch):
+    monkeypatch.setattr(prompts, "guarding_endings", lambda tokenizer, prompt: prompt)
     return Story(Scripted(), object(), (100, 80), [DOG, GHOST, KITE])
 
 
@@ -76,21 +77,38 @@ def test_a_story_keeps_only_what_the_answers_support(story):
             (0, 0, 100, 80),
         ),
         ("The dog is running.", "What is the dog doing?", "running", DOG.box),
-        ("The kite flies above it all.", "What else is there?", "a kite", KITE.box),
+        ("A kite hangs in the sky.", "Where is the kite?", "sky", KITE.box),
     ]
     assert told.focus is None
 
 
-def test_a_lead_comes_straight_after_the_scene_and_gets_more_said_of_it(story):
+def test_a_thing_with_no_sure_answer_is_only_named(story, monkeypatch):
+    monkeypatch.setitem(ANSWERS, "Where is the kite?", Answer("unknown", 0.9))
+    last = story.tell("", None, None).sentences[-1]
+    assert (last.text, last.answer) == ("The kite flies above it all.", "a kite")
+
+
+def test_a_lead_comes_straight_after_the_scene_and_gets_more_said_of_it(story, monkeypatch):
+    monkeypatch.setitem(ANSWERS, "What color is the kite?", Answer("green", 0.9))
     told = story.tell("", KITE, None)
     assert [s.box for s in told.sentences[1:]] == [KITE.box, KITE.box, DOG.box]
     assert told.focus == KITE.box
 
 
-def test_the_choices_are_confirmed_things_and_the_question_names_none(story):
+@pytest.mark.parametrize(
+    ("written", "put"),
+    [
+        ("What catches your eye here?", "What catches your eye here?"),
+        ("Which do you like most, the dog or the horse?", "What interests you most in this photo?"),
+        ("What do you think?", "What interests you most in this photo?"),
+    ],
+)
+def test_the_choices_are_confirmed_things_and_each_answers_the_question(
+    story, monkeypatch, written, put
+):
+    monkeypatch.setitem(WRITTEN, "Ask what interests me here: dog, kite.", written)
     asked = story.question(None)
-    assert asked.choices == ("dog", "kite")
-    assert asked.text == "What interests you most in this photo?"
+    assert (asked.text, asked.choices) == (put, ("dog", "kite"))
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,13 @@ def small() -> ConfigDict:
         "min_length": 1,
         "block_ngram": 3,
         "block_context_ngram": 0,
+        "block_ending_ngram": 0,
         "length_penalty": 0.65,
         "top_k": 0,
         "top_p": 1.0,
         "temperature": 1.0,
         "guidance": 0.0,
+        "guide_answers": True,
         "seed": 0,
     }
     return config

@@ -22,7 +22,7 @@ class Starts(NamedTuple):
     tokens: Any  # [B, C], each prompt's last token, which the first step reads.
     positions: Any  # [B, C], that token's.
     slot: Any  # [], the first free slot. Each step fills B * W * C more.
-    context: Any  # [B, S], each prompt's padded ids, for `block_context_ngram`.
+    context: Any  # [B, S], the ids that are not to be copied, padded, for `block_context_ngram`.
     keys: Any  # [B, 2], for sampling.
     guidance: Any  # []
     sampling: Any  # The temperature and top_p, or None if nothing is sampled.

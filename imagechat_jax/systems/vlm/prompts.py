@@ -104,6 +104,19 @@ def example(tokenizer: ChatTokenizer, messages: Sequence[Message], text: str) ->
     return dataclasses.replace(whole, is_target=whole.is_target & is_reply)
 
 
+def guarding_endings(tokenizer: ChatTokenizer, prompt: Encoded) -> Encoded:
+    """Confines `block_context_ngram` to the model's earlier turns, from their first pause on.
+
+    A small model ends each reply as it ended the last. Facts come first, and may be said again.
+    """
+    pauses = {tokenizer.text_ids(mark)[0] for mark in ".,!?;:"}
+    is_context, is_ending = np.zeros(len(prompt.ids), bool), False
+    for place, (token, is_own) in enumerate(zip(prompt.ids, prompt.is_target, strict=True)):
+        is_ending = is_own and token != tokenizer.end and (is_ending or token in pauses)
+        is_context[place] = is_ending
+    return dataclasses.replace(prompt, is_context=is_context)
+
+
 def _about(photo: EncodedPhoto | None, text: str) -> Message:
     return Message("user", [photo, text] if photo else text)
 

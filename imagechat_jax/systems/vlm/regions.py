@@ -19,7 +19,7 @@ from imagechat_jax.pretrained import hub, owlvit, owlvit_files, owlvit_tiny
 from imagechat_jax.pretrained.owlvit_runner import OwlVit
 from imagechat_jax.systems.vlm import pointing
 from imagechat_jax.systems.vlm.mentions import named_in, with_kinds
-from imagechat_jax.systems.vlm.thing_names import COMMON, GROUP_OF, KIND_OF, NAMES
+from imagechat_jax.systems.vlm.thing_names import COMMON, GROUP_OF, KIND_OF, MINOR_GROUPS, NAMES
 
 __all__ = ["Detector", "Scan", "Thing", "named_in", "with_kinds"]
 
@@ -32,11 +32,9 @@ _PERSON_BONUS = 3.0  # The model was seldom taught people, and gives them low lo
 _RARE_PENALTY = 0.3  # In logits, for a name that is not `COMMON`.
 _PEER_MARGIN = 3.0  # In logits below the best: how doubtful "the one on the left" may be.
 _CUE_WEIGHT = 2.0  # In logits for each unit of `Pointer.fit`.
-# Backdrops are large and parts are many, yet a photo is seldom about either.
-_WEIGHTS = {"landscape": 0.4, "clothing": 0.3, "part": 0.2}
 
 _KINDS = np.array([KIND_OF.get(name, name) for name in NAMES])
-_WEIGHT = np.array([_WEIGHTS.get(GROUP_OF[name], 1) for name in NAMES])
+_WEIGHT = np.array([MINOR_GROUPS.get(GROUP_OF[name], 1) for name in NAMES])
 _IS_RARE = np.array([name not in COMMON for name in NAMES])
 _IS_OBJECT = np.array([GROUP_OF[name] != "landscape" for name in NAMES])
 _PERSON = NAMES.index("person")

@@ -68,7 +68,7 @@ class Search:
         self._shape = (shape[0], options.width, shape[1])
         context = np.full((shape[0], capacity), tokenizer.pad, np.int32)
         for row, (prompt, *_) in zip(context, contexts, strict=True):
-            row[: len(prompt.ids)] = prompt.ids
+            row[: len(prompt.ids)] = np.where(prompt.is_context, prompt.ids, tokenizer.pad)
         self._starts = programs.Starts(
             np.array([[prompt.ids[-1] for prompt in row] for row in contexts], np.int32),
             np.array([len(path) for path in layout.paths], np.int32).reshape(shape),

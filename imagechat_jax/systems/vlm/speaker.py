@@ -17,6 +17,7 @@ from imagechat_jax.pretrained.smolvlm_inputs import Encoded, EncodedPhoto
 from imagechat_jax.systems.vlm import prompts
 from imagechat_jax.systems.vlm.engine import Engine
 from imagechat_jax.systems.vlm.kv_cache import KVCache
+from imagechat_jax.text import english
 
 Turn = tuple[EncodedPhoto | None, str, Sequence[str]]  # A photo, a style and a history.
 
@@ -34,6 +35,8 @@ class Decoding:
     options: decoding.Options
     guidance: float
     seed: int
+    guards_endings: bool
+    guides_answers: bool
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], changes: Mapping[str, Any], sampled: bool) -> Self:
@@ -42,6 +45,9 @@ class Decoding:
         if unknown := [name for name in changes if name not in stored]:
             raise UserError(f"This model has no decoding.{unknown[0]}. Use {', '.join(stored)}.")
         guidance, seed = settings.pop("guidance"), settings.pop("seed")
+        endings, guides_answers = settings.pop("block_ending_ngram"), settings.pop("guide_answers")
+        if guards_endings := bool(endings and not settings["block_context_ngram"]):
+            settings["block_context_ngram"] = endings
         options = decoding.Options(**settings)
         if options.width > _MAX_WIDTH or options.max_length > _MAX_LENGTH:
             raise UserError(f"Keep width to {_MAX_WIDTH} and max_length to {_MAX_LENGTH} at most.")
@@ -49,7 +55,7 @@ class Decoding:
             raise UserError("top_k and top_p shape samples alone. Set decoding.method to sample.")
         if not (0 <= guidance < math.inf and 0 <= seed < 2**31):
             raise UserError("Make guidance and seed 0 or more, and not huge.")
-        return cls(options, guidance, seed)
+        return cls(options, guidance, seed, guards_endings, guides_answers)
 
 
 def ranking_scores(log_likelihoods: np.ndarray, priors: np.ndarray) -> np.ndarray:
@@ -153,8 +159,12 @@ class Speaker:
     def _prompts(self, turn: Turn, how: Decoding) -> tuple[Encoded, Encoded | None]:
         """Returns the prompt and, for guidance, the same without its style."""
         photo, style, history = turn = self._fitted(turn, how.options.max_length)
-        contrast = self._prompt((photo, "", history)) if style and how.guidance else None
-        return self._prompt(turn), contrast
+        is_answer = bool(history) and english.requests(history[-1])
+        is_guided = style and how.guidance and (how.guides_answers or not is_answer)
+        prompt = self._prompt(turn)
+        if how.guards_endings:
+            prompt = prompts.guarding_endings(self.engine.tokenizer, prompt)
+        return prompt, self._prompt((photo, "", history)) if is_guided else None
 
     def _prompt(self, turn: Turn) -> Encoded:
         return self.engine.tokenizer.prompt(prompts.reply(*turn))

@@ -67,7 +67,11 @@ class Vlm(Task):
     goal, higher_is_better = "ppl", False
     eval_options = ("limit", "shuffle", "judge", "ranker", "decoding", "predictions", "parts")
     inference_options = ("precision", "tiled")
-    added_fields: ClassVar[Mapping[str, Any]] = {"model.detector": ""}
+    added_fields: ClassVar[Mapping[str, Any]] = {
+        "model.detector": "",
+        "decoding.block_ending_ngram": 0,
+        "decoding.guide_answers": True,
+    }
     _is_shapes_only = False
 
     @classmethod

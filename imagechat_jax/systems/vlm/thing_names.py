@@ -73,6 +73,8 @@ _ENTRIES = [
 GROUP_OF = {words[0]: group for group, words in _ENTRIES}
 NAMES = tuple(GROUP_OF)
 NAME_OF = {word: words[0] for _, words in _ENTRIES for word in words}
+# Their weights. Backdrops are large and parts are many, yet a photo is seldom about either.
+MINOR_GROUPS = {"landscape": 0.4, "clothing": 0.3, "part": 0.2}
 # COCO's classes, and what is as often photographed. The other names need more evidence.
 _COMMON = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, bench, bird,
     traffic light, fire hydrant, stop sign, parking meter, cat, dog, horse, sheep, cow, elephant,
