@@ -75,7 +75,8 @@ function show(state) {
   $("#task").hidden = $("#count").hidden = !screen;
   $("#finished").hidden = !state || Boolean(screen);
   $("#instruction").hidden = !$("#finished").hidden;
-  $("#name").textContent = state?.name;
+  $("#rater").hidden = !state;
+  $("#name").textContent = $("#rater span").textContent = state?.name;
   if (screen) {
     $("#count span").textContent = `${state.done + 1} of at most ${study.most}`;
     Object.assign($("#count progress"), { max: study.most, value: state.done });
@@ -127,6 +128,9 @@ onSubmit($("#welcome"), async () => {
 onSubmit($("#task"), async () => {
   show(await call("answer", { code, screen: screen.id, answer: givenAnswer() }));
 });
+
+// Another rater's link differs only in its fragment, for which a browser does not load the page.
+onhashchange = () => location.reload();
 
 attempt(async () => {
   study = await call("study");

@@ -25,18 +25,18 @@ class Field:
     min_words: int = 1
 
     def check(self, given: Value) -> Value:
-        """Returns an option's place as it is, and text with single spaces."""
+        """Returns an option's place as it is, and text as typed, but for blank ends."""
         if isinstance(given, int) and 0 <= given < len(self.options):
             return given
         if isinstance(given, int) or not self.lines:
             raise UserError("Please answer every question." if self.options else "Please write.")
         if len(given) > MAX_CHARACTERS:
             raise UserError(f"Please shorten your text to {MAX_CHARACTERS:,} characters.")
-        words = given.replace("\0", "").split()
-        if len(words) < self.min_words:
+        text = given.replace("\0", "").strip()
+        if len(text.split()) < self.min_words:
             wanted = f"at least {self.min_words} words" if self.min_words > 1 else "an answer"
             raise UserError(f"Please write {wanted}.")
-        return " ".join(words)
+        return text
 
     def value(self, given: Value) -> Value:
         return self.values[given] if isinstance(given, int) else given

@@ -1,5 +1,6 @@
 """Chromium finishes a study of each kind."""
 
+import csv
 import json
 import re
 import socket
@@ -14,8 +15,10 @@ from imagechat_jax.studies import responses, server
 from imagechat_jax.studies.kinds import KINDS
 from imagechat_jax.studies.store import Study
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<b>Bold</b> <img src=x> &amp"
-WRITTEN = f"{MARKUP} is among the ten or more words typed here."
+WRITTEN = f"{MARKUP} is among\n\n  the ten or more  words typed here."
 
 
 @pytest.fixture
@@ -35,12 +38,12 @@ def serve(imagechat, tmp_path):
     (tmp_path / "test.json").write_text(json.dumps([{"image": x, "dialog": dialog} for x in "ab"]))
     running = []
 
-    def start(kind):
+    def start(kind, raters=1):
         flags = [f"--kind={kind}", f"--source={tmp_path}", "--split=test"]
         takes = KINDS[kind].takes
         file = "replies" if kind in ("engagingness", "fit", "igc") else "told"
         flags += [f"--predictions=zebedee={tmp_path / file}.json"] * ("predictions" in takes)
-        flags += ["--raters=1"] * ("raters" in takes) + ["--turns=1"] * (kind == "fit")
+        flags += [f"--raters={raters}"] * ("raters" in takes) + ["--turns=1"] * (kind == "fit")
         imagechat("study", "create", tmp_path / "study", *flags)
         study, listener = Study(tmp_path / "study"), socket.create_server(("127.0.0.1", 0))
         app = uvicorn.Server(uvicorn.Config(server.make_app(study), log_config=None, ws="none"))
@@ -133,3 +136,44 @@ def test_a_written_choice_replaces_a_picked_one(page, serve):
     page.locator("textarea").fill("a kite")
     _save(page)
     assert [row.value for row in responses.read(study, automated=True)] == ["a kite"]
+
+
+def test_line_breaks_reach_the_export(new_page, screen, serve, imagechat, tmp_path):
+    (study, url), page, folder = serve("narratives"), new_page(**screen), tmp_path / "export"
+    _start(page, url)
+    _fill(page)
+    _save(page)
+    imagechat("study", "export", study.path, f"--output={folder}", "--automated")
+    assert json.loads((folder / "responses.jsonl").read_text())["value"] == WRITTEN
+    assert json.loads(next(folder.glob("narratives_*")).read_text())["narrative"] == WRITTEN
+    with (folder / "responses.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["value"] for row in csv.DictReader(file)] == [WRITTEN]
+
+
+def test_two_raters_in_one_tab_keep_their_own_answers(new_page, screen, serve):
+    (study, url), page, links, names = serve("diane", raters=2), new_page(**screen), [], []
+    for _ in range(2):
+        _start(page, f"{url}?new")
+        links.append(f"{url}#{page.url.partition('#')[2]}")
+        names.append(page.locator("#rater span").inner_text())
+    for rater in (0, 1, 0):
+        page.goto(links[rater])
+        expect(page.locator("#rater span")).to_have_text(names[rater])
+        _fill(page)
+        _save(page)
+    raters = {row.screen: row.rater for row in responses.read(study, automated=True)}
+    assert list(raters.values()) == [names[0], names[1], names[0]] and names[0] != names[1]
+    page.get_by_role("link", name="Not you?").click()
+    expect(page.locator("#welcome")).to_be_visible()
+
+
+@pytest.mark.parametrize("kind", ["engagingness", "diane", "choices"])
+def test_a_study_is_accessible(new_page, screen, serve, check_access, kind):
+    page, url = new_page(**screen), serve(kind)[1]
+    if kind == "choices":  # The first screen is alike in all.
+        page.goto(url)
+        expect(page.locator("#welcome")).to_be_visible()
+        check_access(page)
+    _start(page, url)
+    _fill(page)
+    check_access(page)

@@ -35,12 +35,12 @@ def _records(folder, kind):
 
 def test_dialogues_are_read_back_in_splits(create, finish, export):
     path, count = create("dialogues", "--styles=Calm,Rude", photos=10), itertools.count()
-    finish(path, lambda card, field: f"Line “{next(count) // 10}”\u2028🙂")
+    finish(path, lambda card, field: f"Line “{next(count) // 10}”\u2028🙂\nEnd")
     data = DialogueFolder(str(export(path)))
     splits = {split: list(read_dialogue_file(data.file(split))) for split in data.splits}
     assert {split: len(own) for split, own in splits.items()} == {"train": 8, "valid": 1, "test": 1}
     for dialogue in itertools.chain(*splits.values()):
-        assert dialogue.texts == ("Line “0” 🙂", "Line “1” 🙂", "Line “2” 🙂")
+        assert dialogue.texts == tuple(f"Line “{n}”\u2028🙂\nEnd" for n in range(3))
         assert dialogue.styles[0] == dialogue.styles[2] != dialogue.styles[1]
         assert data.find_photos([dialogue.photo])[0]
 
