@@ -1,6 +1,7 @@
 import json
 import os
 import tempfile
+from pathlib import Path
 
 import filelock
 import pytest
@@ -133,3 +134,17 @@ def own_data(tmp_path, scenes):
 def scene_records(scenes):
     """Returns a fresh copy of a synthetic split's records."""
     return lambda split: json.loads((scenes / f"{split}.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def as_served():
+    """Returns a loaded model, named `fake`, that serves the object."""
+    from imagechat_jax.training.model_folder import ModelFolder
+
+    def make(served):
+        model = ModelFolder.__new__(ModelFolder)
+        model.name, model.kind, model.path, model.inference = "fake", "fake", Path("fake"), {}
+        model.serve = lambda **options: served
+        return model
+
+    return make

@@ -8,10 +8,10 @@ from importlib import resources
 
 from imagechat_jax.errors import UserError
 
-_CLASSES = json.loads(resources.files("imagechat_jax.text").joinpath("styles.json").read_bytes())
+CLASSES = json.loads(resources.files("imagechat_jax.text").joinpath("styles.json").read_bytes())
 
 # The papers' 215 styles: the positive ones, then the neutral, then the negative.
-STANDARD: tuple[str, ...] = tuple(name for names in _CLASSES.values() for name in names)
+STANDARD: tuple[str, ...] = tuple(name for names in CLASSES.values() for name in names)
 
 
 def short_name(name: str) -> str:

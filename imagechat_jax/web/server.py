@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from imagechat_jax.core import network
-from imagechat_jax.web import api, middleware
+from imagechat_jax.web import api, middleware, page
 from imagechat_jax.web.service import Service
 
 
@@ -35,4 +35,6 @@ def running(service: Service, listener: socket.socket, cors: Sequence[str] = ())
 
 
 def _build(service: Service) -> ASGIApp:
-    return api.build(service)
+    app = api.build(service)
+    page.add_to(app, service)
+    return app

@@ -54,12 +54,12 @@ class Service:
         self._has_spare = not models and _SPARE not in self.chatbots
 
     def warm_up(self) -> None:
-        """Has each model work once, so that few visitors wait for compilation."""
+        """Has each model work once, to compile it, unless a visitor comes and needs it first."""
         for bot in self.chatbots.values():
             pieces = bot.stream(SAMPLE_PHOTO, next(iter(bot.styles), None), ["Hello."])
-            self.queue.wait_for(functools.partial(list, pieces))
+            self.queue.before_requests(functools.partial(list, pieces))
         if self.narrates:
-            self.queue.wait_for(functools.partial(_warm_up, self.narrator))
+            self.queue.before_requests(functools.partial(_warm_up, self.narrator))
 
     @functools.cached_property
     def styles(self) -> dict[str, tuple[str, ...]]:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from typing import TypeVar
 
 from imagechat_jax.core import cancellation
@@ -25,7 +25,7 @@ class WorkQueue:
 
     def __init__(self, places: int = PLACES) -> None:
         self.places, self.taken = places, 0
-        self._worker = ThreadPoolExecutor(1, "models")
+        self._worker, self._was_asked = futures.ThreadPoolExecutor(1, "models"), False
 
     @contextlib.contextmanager
     def place(self) -> Iterator[None]:
@@ -41,13 +41,19 @@ class WorkQueue:
 
     def run(self, job: Callable[[], T]) -> asyncio.Future[T]:
         """Returns the job's result, to be awaited. Cancelling that drops a job that still waits."""
-        context = contextvars.copy_context()
+        context, self._was_asked = contextvars.copy_context(), True
         return asyncio.get_running_loop().run_in_executor(self._worker, context.run, job)
 
-    def wait_for(self, job: Callable[[], T]) -> T:
-        """Runs a job that no request asked for. Ctrl-C stops it."""
+    def before_requests(self, job: Callable[[], object]) -> None:
+        """Runs a job that nobody asked for. The first request stops it, and so does Ctrl-C."""
+        if self._was_asked:
+            return
         with cancellation.scope():
-            return self._worker.submit(contextvars.copy_context().run, job).result()
+            running = self._worker.submit(contextvars.copy_context().run, job)
+            while not self._was_asked:
+                if futures.wait([running], timeout=0.05).done:
+                    running.result()
+                    return
 
     async def stream(self, pieces: Generator[T, None, None]) -> AsyncIterator[T]:
         """Runs a generator as one job, which never waits for a slow reader.

@@ -1,6 +1,5 @@
 import contextlib
 import types
-from pathlib import Path
 
 import pytest
 import requests
@@ -44,17 +43,3 @@ def chat_site(serve, retriever):
 def photos(scenes):
     """Eight different photos."""
     return sorted((scenes / "images").iterdir())[:8]
-
-
-@pytest.fixture(scope="session")
-def as_served():
-    """Returns a loaded model, named `fake`, that serves the object."""
-    from imagechat_jax.training.model_folder import ModelFolder
-
-    def make(served):
-        model = ModelFolder.__new__(ModelFolder)
-        model.name, model.kind, model.path, model.inference = "fake", "fake", Path("fake"), {}
-        model.serve = lambda **options: served
-        return model
-
-    return make
