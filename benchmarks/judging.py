@@ -1,4 +1,4 @@
-"""Has a labeller judge the starters' outputs blind, beside two other models'.
+"""Has a labeller judge the retrieval and narrative starters blind, beside two other models.
 
     python benchmarks/judging.py write COCO OUT --seed=N --chat=MODEL --narrative=MODEL
     python benchmarks/judging.py score OUT
@@ -36,7 +36,10 @@ def write(arguments):
     photos = folder.find_photos(generator.sample(names, arguments.photos))
     styles = [generator.choice(STANDARD) for _ in photos]
     (sheet := arguments.out / "sheet").mkdir(parents=True)
-    systems = {"starter": (None, None), "baseline": (arguments.chat, arguments.narrative)}
+    systems = {
+        "starter": ("starter:retrieval", "starter:narrative"),
+        "baseline": (arguments.chat, arguments.narrative),
+    }
     written = {name: list(outputs(*models, photos, styles)) for name, models in systems.items()}
     # What both systems wrote appears once, so that it cannot get two labels.
     rows = sorted({row for own in written.values() for row in own})

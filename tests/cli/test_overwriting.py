@@ -34,8 +34,8 @@ WRITING = {
     "ask --output": (f"ask photo.png {OLD_NARRATOR} --question=What? --output=out/a", ["a"]),
     "narrate --output": (f"narrate photo.png {OLD_NARRATOR} --output=out/a", ["a"]),
     "chat --output": ("chat photo.png --model={retriever} --output=out/a", ["a"]),
-    "narrate --figure": ("narrate photo.png --figure=out/a.png", ["a.png"]),
-    "narrate --profile": (f"narrate photo.png {ANSWER} --profile=out/a", ["a"]),
+    "narrate --figure": (f"narrate photo.png {OLD_NARRATOR} --figure=out/a.png", ["a.png"]),
+    "narrate --profile": (f"narrate photo.png {OLD_NARRATOR} {ANSWER} --profile=out/a", ["a"]),
     "train --workdir": (
         TRAIN,
         [
