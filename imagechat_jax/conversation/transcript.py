@@ -50,7 +50,7 @@ class Turn:
     def from_dict(cls, stored: Any, where: str) -> "Turn":
         """Reads what `to_dict` returned, from a source that is not trusted."""
         try:
-            lists = {
+            lists: dict[str, Any] = {
                 n: tuple(map(_text, _list(stored.get(n, [])))) for n in ("choices", "rejected")
             }
             texts: dict[str, Any] = {n: _text(v) for n, v in stored.items() if n not in lists}

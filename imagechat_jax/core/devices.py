@@ -40,5 +40,5 @@ def _log_once() -> None:
 def keep_compiled_programs() -> None:
     """Points JAX's compilation cache into ours, process-wide, unless the user has set it."""
     # Only process 0 writes entries, so hosts with a cache each would still wait for a compiler.
-    if sharding.is_alone() and jax.config.jax_compilation_cache_dir is None:
+    if sharding.is_alone() and jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("compiled")))

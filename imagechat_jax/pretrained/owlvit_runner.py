@@ -40,7 +40,7 @@ class OwlVit:
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Returns unit vectors [N, D]. A text is cut to the 14 tokens that the model can read."""
         with self._lock:
-            all_ids, vectors = [self._ids(text) for text in texts], {}
+            all_ids, vectors = [self._ids(text) for text in texts], dict[Ids, np.ndarray]()
             for row in _rows(all_ids):
                 vectors.update(zip(row, self._encode_row(row), strict=False))
             return np.stack([vectors[ids] for ids in all_ids])

@@ -46,7 +46,7 @@ def split(text: str) -> list[str]:
 
 def mentions(words: list[str]) -> list[Mention]:
     """Returns the things named, in order. The longest name wins, and modifiers do not count."""
-    found, start = [], 0
+    found, start = list[Mention](), 0
     while start < len(words):
         ends = range(min(start + _LONGEST, len(words)), start, -1)
         end = next((end for end in ends if " ".join(words[start:end]) in _NAME_OF), 0)
