@@ -39,7 +39,8 @@ def talk(page: Page, photo: pathlib.Path, messages: list[str]) -> None:
         wait()
     page.locator("#story").click()
     wait()
-    page.locator(".sentence").first.hover(position={"x": 5, "y": 5})
+    for sentence in page.locator(".sentence").all()[:2]:  # The first is about the whole photo.
+        sentence.dispatch_event("pointerenter")
     print(*page.locator("#turns .text").all_inner_texts(), sep="\n")
 
 

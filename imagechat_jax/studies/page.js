@@ -76,7 +76,7 @@ function show(state) {
   $("#finished").hidden = !state || Boolean(screen);
   $("#instruction").hidden = !$("#finished").hidden;
   $("#rater").hidden = !state;
-  $("#name").textContent = $("#rater span").textContent = state?.name;
+  $("#name").textContent = state?.name;
   if (screen) {
     $("#count span").textContent = `${state.done + 1} of at most ${study.most}`;
     Object.assign($("#count progress"), { max: study.most, value: state.done });

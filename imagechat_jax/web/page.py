@@ -15,7 +15,6 @@ from fastapi.responses import FileResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
 from imagechat_jax.conversation import abilities, answering, saved, transcript
-from imagechat_jax.conversation.chatbot import Chatbot
 from imagechat_jax.conversation.conversation import Conversation
 from imagechat_jax.conversation.profile import Profile
 from imagechat_jax.conversation.results import Box, Narrative
@@ -69,11 +68,10 @@ def add_to(app: FastAPI, service: Service) -> None:
     async def setup() -> Json:
         narrator = service.optional_narrator
         can = {name: bool(narrator and narrator.can(one)) for name, one in _ABILITIES.items()}
-        served = [service.chat_model(name).serve() for name in service.chatbots]
-        all_answer = all(isinstance(model, abilities.Answers) for model in served)
+        models = {name: _described(service, name) for name in service.chatbots}
         return {
-            "brief_answers": can["answer"] and not all_answer,
-            "models": {name: _described(bot) for name, bot in service.chatbots.items()},
+            "brief_answers": can["answer"] and not all(one["answers"] for one in models.values()),
+            "models": models,
             "can": can | {"name_regions": can["name_regions"] and can["narrate"]},
             "state": saved.to_state(saved.Talk("", (), Profile())),
             "limits": {
@@ -120,12 +118,14 @@ def add_to(app: FastAPI, service: Service) -> None:
     app.mount("/static", StaticFiles(directory=_STATIC))
 
 
-def _described(bot: Chatbot) -> Json:
+def _described(service: Service, model: str) -> Json:
+    bot, served = service.chatbot(model), service.chat_model(model).serve()
     groups: dict[str, list[str]] = {name: [] for name in ("its own", *styles.CLASSES)}
     classes = {style: name for name, members in styles.CLASSES.items() for style in members}
     for style in bot.styles:
         groups[classes.get(style, "its own")].append(style)
-    return {"styles": groups, "any_style": bot.takes_any_style}
+    answers = isinstance(served, abilities.Answers)
+    return {"styles": groups, "any_style": bot.takes_any_style, "answers": answers}
 
 
 def _interests(profile: Profile) -> Json:
@@ -166,11 +166,17 @@ def _updates(service: Service, photo: bytes, step: _Step) -> Generator[Json, Non
     for story in _act(talk, step):
         keep = len(before) - (talk.history[: len(before)] != before)  # A retry replaces one.
         turns = [turn.to_dict() for turn in talk.history[keep:]]
-        if story and story.text:
+        if story and _has_regions(story, talk):
             turns[-1] |= dataclasses.asdict(story)
         changes = _interests(talk.profile) if talk.profile != profile else {}
         profile = talk.profile
         yield {"keep": keep, "turns": turns} | changes
+
+
+def _has_regions(story: Narrative, talk: Conversation) -> bool:
+    """A plain description gives the whole photo for each sentence, which is nothing to light."""
+    whole = talk.photo and (0, 0, *talk.photo.size)
+    return any(story.focus or one.answer or tuple(one.box) != whole for one in story.sentences)
 
 
 def _act(talk: Conversation, step: _Step) -> Generator[Narrative | None, None, None]:

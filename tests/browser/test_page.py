@@ -1,7 +1,9 @@
 """The page in Chromium, at desktop and at phone width."""
 
 import base64
+import functools
 import re
+import tempfile
 import types
 from urllib.parse import urlsplit
 
@@ -10,16 +12,27 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from imagechat_jax import Chatbot, Narrator, Profile
+from imagechat_jax import Chatbot, Conversation, Narrator, Profile, load_model
 from imagechat_jax.data.photos import open_photo
+from imagechat_jax.pretrained import smolvlm_tiny
 from imagechat_jax.web.service import SAMPLE_PHOTO
 
 pytestmark = pytest.mark.slow
-once = pytest.mark.parametrize("screen", ["desktop"], indirect=True)
 
 MARKUP = "<img src=x onerror=alert(1)> **bold**\n&amp; <b>two lines</b>"
 OPENER = "Witty reply 0 begins here and then ends."
 STORY = "There is a cup. There is a spoon. There is a table."
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    """Loads each model once, so that it is compiled once."""
+    return functools.cache(load_model)
+
+
+@pytest.fixture
+def photo(scenes):
+    return min((scenes / "images").iterdir())
 
 
 def button(page, name):
@@ -38,6 +51,12 @@ def expect_thread(page, *texts):
 def begin(page):
     button(page, "Try the sample").click()
     expect_thread(page, OPENER)
+    return page
+
+
+def show(page, photo):
+    expect(button(page, "Choose a photo")).to_be_visible()
+    page.locator("#photo-file").set_input_files(photo)
     return page
 
 
@@ -78,7 +97,9 @@ def test_a_reply_streams_and_is_stopped_and_tried_again(visit, companion):
     expect(button(page, "Try again")).to_be_in_viewport()
 
 
-def test_a_photo_is_chosen_dropped_pasted_or_taken(visit, companion, screen, tmp_path):
+def test_a_photo_is_chosen_dropped_pasted_or_taken(
+    visit, companion, screen, check_access, tmp_path
+):
     page, turned, exif = visit(permissions=["camera"]), tmp_path / "turned.tiff", Image.Exif()
     exif[0x0112] = 6
     Image.open(SAMPLE_PHOTO).save(turned, exif=exif)  # Chromium cannot show a TIFF.
@@ -109,6 +130,7 @@ def test_a_photo_is_chosen_dropped_pasted_or_taken(visit, companion, screen, tmp
     else:
         button(page, "Camera").click()
         page.wait_for_function("() => document.querySelector('video').videoWidth")
+        check_access(page)
         button(page, "Take the photo").click()
         page.wait_for_function("() => !document.querySelector('video').srcObject.active")
     expect_thread(page, *[OPENER] * 4)
@@ -169,7 +191,18 @@ def test_a_story_lights_its_regions_and_follows_an_answer(visit, companion, chec
     expect(page.locator("#topics input")).to_have_value("cup")
 
 
-def test_a_click_or_a_drag_asks_about_that_part(visit, companion):
+def test_an_answer_in_the_message_box_leads_the_next_story(visit, companion):
+    page = begin(visit())
+    button(page, "Ask me").click()
+    expect_thread(page, OPENER, "What catches your eye?")
+    say(page, "spoon")
+    expect_thread(page, OPENER, "What catches your eye?", "spoon", re.compile("ends with spoon"))
+    expect(button(page, "spoon")).to_have_attribute("aria-pressed", "true")
+    button(page, "Tell the story").click()
+    expect_frame(page, "#focus", companion.things["spoon"])
+
+
+def test_a_click_or_a_drag_asks_about_that_part(visit, companion, screen):
     page, asked = begin(visit()), ["Tell me about this: spoon.", STORY]
     photo = page.locator("#photo").bounding_box()
     scale = photo["width"] / 600
@@ -177,7 +210,7 @@ def test_a_click_or_a_drag_asks_about_that_part(visit, companion):
     def at(x, y):
         return photo["x"] + scale * x, photo["y"] + scale * y
 
-    page.mouse.click(*at(360, 280))
+    (page.touchscreen.tap if "has_touch" in screen else page.mouse.click)(*at(360, 280))
     expect_thread(page, OPENER, *asked)
     expect_frame(page, "#focus", companion.things["spoon"])
     page.mouse.move(*at(430, 330))
@@ -270,7 +303,13 @@ def test_the_page_goes_on_after_a_lost_connection(visit, serving, as_served, com
         page.route("**/step", lambda route: route.fulfill(body=cut), times=1)
         page.route("**/step", lambda route: route.fulfill(status=429), times=1)
         say(page, "And now?")
-        expect_thread(page, *said, "And now?", reply(4, "And now"))
+        expect_thread(page, *(said := [*said, "And now?", reply(4, "And now")]))
+
+        page.context.set_offline(True)
+        button(page, "Tell the story").click()
+        expect(page.locator("#connection")).to_contain_text("connection is lost")
+        page.context.set_offline(False)
+        expect_thread(page, *said, STORY)
 
 
 def test_visitors_stay_apart_and_one_visitors_tabs_agree(visit):
@@ -366,22 +405,24 @@ def test_only_a_models_abilities_have_controls(visit, as_served, companion, abil
         expect(page.locator(absent)).to_be_hidden()
 
 
-@once
 def test_a_model_that_only_chats_leaves_questions_to_one_that_answers(visit, as_served, companion):
     chats = types.SimpleNamespace(replies=companion.replies, styles=companion.styles)
     page = begin(visit(*map(as_served, (chats, types.SimpleNamespace(answers=companion.answers)))))
-    page.get_by_label("Model").select_option("brief answers")
+    expect(button(page, "Answer from the photo")).to_be_hidden()
     say(page, "What is in the cup?")
+    expect_thread(page, OPENER, "What is in the cup?", reply(2, "What is in the cup"))
+    button(page, "Answer from the photo").click()
     expect_thread(page, OPENER, "What is in the cup?", "coffee")
+    page.get_by_label("Model").select_option("brief answers")
+    say(page, "What is it?")
+    expect_thread(page, OPENER, "What is in the cup?", "coffee", "What is it?", "coffee")
     page.get_by_label("Model").select_option("fake")
     expect(button(page, "Style: Witty")).to_be_visible()
 
 
-@once
-def test_a_users_own_chat_models(visit, retriever, generator, scenes):
-    page, photo = visit(retriever, generator), min((scenes / "images").iterdir())
-    expect(button(page, "Choose a photo")).to_be_visible()
-    page.locator("#photo-file").set_input_files(photo)
+def test_a_users_own_chat_models(visit, loaded, retriever, generator, photo):
+    retriever, generator = loaded(retriever), loaded(generator)
+    page = show(visit(retriever, generator), photo)
     said = [Chatbot(retriever).reply(photo, "Witty").text]
     expect_thread(page, *said)
     button(page, "Style: Witty").click()
@@ -394,12 +435,8 @@ def test_a_users_own_chat_models(visit, retriever, generator, scenes):
     expect_thread(page, *said, "Nice?", written)
 
 
-@once
-def test_a_users_own_narrative_model(visit, narrative_model, scenes):
-    page, photo = visit(narrative_model), min((scenes / "images").iterdir())
-    narrator = Narrator(narrative_model)
-    expect(button(page, "Choose a photo")).to_be_visible()
-    page.locator("#photo-file").set_input_files(photo)
+def test_a_users_own_narrative_model(visit, loaded, narrative_model, photo):
+    page, narrator = show(visit(loaded(narrative_model)), photo), Narrator(loaded(narrative_model))
     asked, said = narrator.question(photo), [narrator.narrate(photo).text]
     expect_thread(page, *said)
     say(page, asked.text)
@@ -410,3 +447,40 @@ def test_a_users_own_narrative_model(visit, narrative_model, scenes):
     led = narrator.narrate(photo, asked.text, asked.choices[0])
     expect_thread(page, *said, asked.text, asked.choices[0], led.text)
     expect_frame(page, "#focus", led.focus, open_photo(photo).width)
+
+
+def test_a_plain_vlm_chats_and_describes_and_nothing_is_stored(
+    visit, loaded, photo, tmp_path, monkeypatch
+):
+    vlm = loaded(smolvlm_tiny.folder())
+    page = visit(vlm)
+    monkeypatch.setenv("IMAGECHAT_CACHE", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    talk = Conversation(photo, "Witty", model=vlm)
+    said = ["".join(talk.stream()), "What is it?", "".join(talk.stream("What is it?"))]
+    story = talk.narrate().text
+    expect_thread(show(page, photo), said[0])
+    say(page, "What is it?")
+    expect_thread(page, *said)
+    expect(button(page, "Answer from the photo")).to_be_hidden()  # It has done so.
+    button(page, "Tell the story").click()
+    expect_thread(page, *said, story)
+    expect(page.locator("#caption")).to_be_empty()
+    for absent in (".sentence", "#pointer", "#question", "#model"):
+        expect(page.locator(absent)).to_be_hidden()
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_beside_a_plain_vlm_a_narrative_model_tells_the_story(
+    visit, loaded, narrative_model, photo
+):
+    vlm, narrative = loaded(smolvlm_tiny.folder()), loaded(narrative_model)
+    opener = "".join(Chatbot(vlm).stream(photo, "Witty"))
+    story = Narrator(narrative).narrate(photo)
+    page = show(visit(vlm, narrative), photo)
+    expect_thread(page, opener)
+    button(page, "Tell the story").click()
+    expect_thread(page, opener, story.text)
+    page.locator(".sentence").last.focus()
+    expect_frame(page, "#spotlight", story.sentences[-1].box, open_photo(photo).width)
+    expect(button(page, "Ask me")).to_be_visible()

@@ -129,6 +129,18 @@ def test_a_refused_text_stays_in_its_box(page, serve):
     expect(page.locator("textarea")).to_have_value("Too short.")
 
 
+def test_a_text_outlasts_a_lost_connection(new_page, screen, serve):
+    (study, url), page = serve("narratives"), new_page(**screen)
+    _start(page, url)
+    _fill(page)
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.context.set_offline(False)
+    _save(page)
+    assert [row.value for row in responses.read(study, automated=True)] == [WRITTEN]
+
+
 def test_a_written_choice_replaces_a_picked_one(page, serve):
     study, url = serve("choices")
     _start(page, url)
@@ -155,15 +167,15 @@ def test_two_raters_in_one_tab_keep_their_own_answers(new_page, screen, serve):
     for _ in range(2):
         _start(page, f"{url}?new")
         links.append(f"{url}#{page.url.partition('#')[2]}")
-        names.append(page.locator("#rater span").inner_text())
+        names.append(page.locator("#name").text_content())
     for rater in (0, 1, 0):
         page.goto(links[rater])
-        expect(page.locator("#rater span")).to_have_text(names[rater])
+        expect(page.locator("#name")).to_have_text(names[rater])
         _fill(page)
         _save(page)
     raters = {row.screen: row.rater for row in responses.read(study, automated=True)}
     assert list(raters.values()) == [names[0], names[1], names[0]] and names[0] != names[1]
-    page.get_by_role("link", name="Not you?").click()
+    page.get_by_role("link", name="Start as a new rater").click()
     expect(page.locator("#welcome")).to_be_visible()
 
 
@@ -177,3 +189,9 @@ def test_a_study_is_accessible(new_page, screen, serve, check_access, kind):
     _start(page, url)
     _fill(page)
     check_access(page)
+    if kind == "diane":  # So is the last.
+        _save(page)
+        _fill(page)
+        _save(page)
+        expect(page.locator("#finished")).to_be_visible()
+        check_access(page)

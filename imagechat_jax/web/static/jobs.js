@@ -8,6 +8,7 @@ export const LABELS = {
   photo: "Opening the photo",
   reply: "Thinking",
   retry: "Thinking again",
+  look: "Looking at the photo",
   question: "Thinking of a question",
   answer: "Finding that, and writing the story",
   story: "Looking closely, and writing the story",
@@ -87,11 +88,18 @@ async function takeStep(job, signal) {
     if (learned?.length && progress.turns[0]?.kind === "message") progress.turns[0].learned = learned;
     changed();
   };
-  await step(job, kept.turns, onUpdate, signal);
-  const said = progress.turns.filter(({ kind }) => kind !== "message");
+  await step(...(job.action === "look" ? askingAgain() : [job, kept.turns]), onUpdate, signal);
+  const said = (progress?.turns ?? []).filter(({ kind }) => kind !== "message");
   finish(outcome());
+  if (job.action === "answer" && !setup.can.narrate) return announce("Noted.");
   if (!said.length) return notify("It can make out too little there to tell of.");
   announce(said.map(({ text, choices = [] }) => `${text} ${choices.join(", ")}`.trim()).join(" "));
+}
+
+// The last question goes to the model that answers, in place of one that only chatted back.
+function askingAgain() {
+  const { text } = kept.turns.at(-2);
+  return [{ action: "reply", text, style: kept.style, model: "" }, kept.turns.slice(0, -2)];
 }
 
 function outcome() {

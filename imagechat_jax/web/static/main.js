@@ -9,13 +9,16 @@ import { changed, keep, kept, onChange, restore } from "./store.js";
 import { listedStyles, shortName, takesAnyStyle, usableStyle } from "./styles.js";
 import { follow } from "./thread.js";
 
+const REDOING = ["retry", "look"];
 const message = $("#message");
 let focused;
 
 function draw() {
   const { photo, job } = kept;
   const [chats, { can }] = [Boolean(chatModel()), setup];
-  const last = shownTurns().at(-1)?.kind;
+  const [asked, { kind: last } = {}] = [shownTurns().at(-2), shownTurns().at(-1)];
+  const answers = chats ? chatModel().answers : can.answer;
+  const wasAsked = last === "reply" && asked?.kind === "message" && asked.text.includes("?");
   const hasStyles = listedStyles().length > 0 || takesAnyStyle();
   const shown = {
     "#welcome": !photo,
@@ -24,10 +27,12 @@ function draw() {
     "#welcome .take-photo": hasCamera,
     "#opening": job,
     "#open-interests": can.follow_profile || kept.topics.length,
+    "#leaning": can.follow_profile,
     "#story": can.narrate,
     "#question": can.ask,
     "#go-on": chats,
-    "#reply-tools": chats && (job ? job.action === "retry" : ["reply", "message"].includes(last)),
+    "#reply-tools": chats && (job ? REDOING.includes(job.action) : ["reply", "message"].includes(last)),
+    "#look": wasAsked && can.answer && !answers,
     "#open-compare": hasStyles && last === "reply",
     "#open-styles": hasStyles,
     "#model": $("#model").length > 1,
@@ -46,7 +51,8 @@ function draw() {
   $("#send use").setAttribute("href", job ? "#i-stop" : "#i-send");
   $("#open-styles b").textContent = shortName(kept.style) || "none";
   $("#model").value = kept.model;
-  message.placeholder = chats ? "Say or ask anything" : "Ask about the photo";
+  const invitation = answers ? "Say or ask anything" : "Say something";
+  message.placeholder = chats ? invitation : "Ask about the photo";
   if (message.value !== kept.draft) message.value = kept.draft;
   message.style.height = "auto";
   message.style.height = `${message.scrollHeight}px`;
@@ -93,6 +99,7 @@ $("#story").onclick = () => start({ action: "story" });
 $("#question").onclick = () => start({ action: "question" });
 $("#go-on").onclick = () => start({ action: "reply" });
 $("#retry").onclick = () => start({ action: "retry" });
+$("#look").onclick = () => start({ action: "look" });
 $("#model").onchange = ({ target }) => keep(useModel(target.value));
 $("#start-over").onclick = () => {
   cancel();

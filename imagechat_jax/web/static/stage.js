@@ -39,7 +39,7 @@ function draw() {
   place($("#selection"), dragged?.box ?? job?.box);
   pointer.hidden = !setup.can.name_regions;
   $("#frame").classList.toggle("reading", ["story", "answer", "region"].includes(job?.action));
-  $("#caption").replaceChildren(...[caption(story)].flat());
+  $("#caption").replaceChildren(caption(story));
 }
 
 function caption(story) {
@@ -47,7 +47,8 @@ function caption(story) {
     const { question, answer, box } = lit.sentence;
     const { width, height } = kept.photo;
     const where = whereabouts([(box[0] + box[2]) / 2 / width, (box[1] + box[3]) / 2 / height]);
-    return [make("span", { className: "unseen" }, `${where}. `), `${question} ${answer}`];
+    const unseen = make("span", { className: "unseen" }, `${where}. `);
+    return make("span", {}, unseen, `${question} `, make("b", {}, answer));
   }
   if (pointer.matches(":focus-visible")) return $("#pointer-keys").textContent;
   if (story?.focus) return "The dashed frame marks what the story is about.";
