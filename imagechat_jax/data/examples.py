@@ -14,11 +14,13 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from imagechat_jax.core import sharding
-from imagechat_jax.data.packing import Packing
+from imagechat_jax.data.packing import Packing, ranges
 from imagechat_jax.data.photos import View, open_photo
 from imagechat_jax.text.vocabulary import END, NEWLINE, PAD
 
 Mixture = tuple[tuple[int, int], ...]
+
+_ALIGNMENT = 64  # Bytes, as XLA wants its buffers.
 
 
 class Column(Protocol):
@@ -40,10 +42,23 @@ class Lookup:
         return len(self.index)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        index = self.index[rows]
-        values = self.table[np.maximum(index, 0)]
+        index, table = self.index[rows], self.table
+        # `take` would first copy all of a table that is not in one piece.
+        if isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned:
+            if index.max(initial=-1) >= len(table):
+                raise IndexError(f"A table of {len(table)} rows has no row {index.max()}.")
+            values = _aligned((*index.shape, *table.shape[1:]), table.dtype)
+            table.take(index, axis=0, out=values, mode="clip")  # "raise" copies twice.
+        else:
+            values = table[np.maximum(index, 0)]
         values[index < 0] = 0
         return values
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Returns an empty array that JAX can put on a CPU device without a copy."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -95,23 +110,31 @@ class Examples:
         padded = _pad(rows, sharding.round_up(size, mesh.size))
         mine = padded[sharding.host_rows(len(padded))]
         batch = {name: column[np.maximum(mine, 0)] for name, column in self.columns.items()}
-        for packing in self.packings:
-            for name, indices in packing.gather_indices(rows, size).items():
-                indices = _pad(indices, sharding.round_up(len(indices), mesh.size))
-                batch[name] = indices[sharding.host_rows(len(indices))]
-        return {**batch, "mask": mine >= 0}
+        (indices,) = _host_indices(self.packings, [rows], size, mesh)
+        return {**batch, **indices, "mask": mine >= 0}
+
+
+def _host_indices(
+    packings: Sequence[Packing], slices: Sequence[np.ndarray], size: int, mesh: Mesh
+) -> list[dict[str, np.ndarray]]:
+    """Packs this host's rows of each slice of a batch. All slices get the same shapes.
+
+    Every host works out the whole layouts, so that they agree on the shapes without talking.
+    """
+    found: list[dict[str, np.ndarray]] = [{} for _ in slices]
+    for packing in packings:
+        layouts = [packing.layout(rows, size) for rows in slices]
+        count = sharding.round_up(max(layout.count for layout in layouts), mesh.size)
+        for indices, layout in zip(found, layouts, strict=True):
+            indices.update(layout.gather_indices(sharding.host_rows(count)))
+    return found
 
 
 def stacked(slices: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """Returns a batch's slices on a second axis, after the rows. A lone slice stays as it is."""
     if len(slices) == 1:
         return slices[0]
-
-    def join(parts: list[np.ndarray]) -> np.ndarray:
-        rows = max(map(len, parts))  # Only packings' indices differ in length.
-        return np.stack([p if len(p) == rows else _pad(p, rows) for p in parts], axis=1)
-
-    return {name: join([part[name] for part in slices]) for name in slices[0]}
+    return {name: np.stack([part[name] for part in slices], axis=1) for name in slices[0]}
 
 
 def _pad(array: np.ndarray, rows: int) -> np.ndarray:
@@ -140,26 +163,35 @@ class ConcatenatedTokens:
     @functools.cached_property
     def lengths(self) -> np.ndarray:
         """The places that each row takes, the spare ones included."""
-        sizes = np.count_nonzero(self.tokens, axis=1)[self.parts] * (self.parts >= 0)
+        sizes = self._text_sizes[self.parts] * (self.parts >= 0)
         newlines = np.maximum(np.count_nonzero(sizes, axis=1) - 1, 0)
         return np.minimum(sizes.sum(axis=1) + newlines + self.spare, self.width)
 
+    @functools.cached_property
+    def _text_sizes(self) -> np.ndarray:
+        return np.count_nonzero(self.tokens, axis=1)
+
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        parts = self.parts[rows]
-        ids = np.pad(self.tokens[parts] * (parts >= 0)[..., None], ((0, 0), (0, 0), (1, 0)))
-        has_text = ids[..., 1] != PAD
-        ids[..., 0] = np.where(has_text & (has_text.cumsum(axis=1) > 1), NEWLINE, PAD)
-        pinned_end = self.pinned * ids.shape[2]
-        ids = ids.reshape(len(rows), -1)
-        keep = ids != PAD
-        excess = keep.sum(axis=1, keepdims=True) - (self.width - self.spare)
-        keep[:, pinned_end:] &= keep[:, pinned_end:].cumsum(axis=1) > excess
-        places = keep.cumsum(axis=1) - 1
-        keep &= places < self.width - self.spare
+        parts, room = self.parts[rows], self.width - self.spare
+        # Each text is a span of tokens, with a newline first if another text comes before it.
+        sizes = self._text_sizes[parts] * (parts >= 0)
+        has_newline = (sizes > 0) & (sizes.cumsum(axis=1) > sizes)
+        spans = sizes + has_newline
+        ends = spans.cumsum(axis=1)
+        dropped = np.zeros_like(spans)
+        if (ends[:, -1] > room).any():
+            unpinned = spans * (np.arange(spans.shape[1]) >= self.pinned)
+            dropped = (ends[:, -1:] - room - unpinned.cumsum(axis=1) + unpinned).clip(0, unpinned)
+            ends = np.minimum(ends - dropped.cumsum(axis=1), room)
+            spans = np.diff(ends, prepend=0)
+        # Only the tokens are touched, since most of a row is padding.
+        sources = parts.astype(int) * self.tokens.shape[1] + dropped - has_newline
+        targets = ends - spans + self.width * np.arange(len(rows))[:, None]
         joined = np.full((len(rows), self.width), PAD, np.int32)
-        joined[np.nonzero(keep)[0], places[keep]] = ids[keep]
+        joined.ravel()[ranges(targets, spans)] = self.tokens.ravel()[ranges(sources, spans)]
+        joined.ravel()[targets[has_newline & (dropped == 0) & (spans > 0)]] = NEWLINE
         if self.last is not None:
-            joined[np.arange(len(rows)), keep.sum(axis=1)] = self.last[rows]
+            joined[np.arange(len(rows)), ends[:, -1]] = self.last[rows]
         return joined
 
 
@@ -250,20 +282,27 @@ def _shuffle(count: int, seed: int, epoch: int, mixture: Mixture) -> np.ndarray:
     return np.concatenate(drawn)[order] if mixture else order
 
 
+def host_step(examples: Examples, schedule: BatchSchedule, step: int, mesh: Mesh) -> dict[str, Any]:
+    """Returns this host's share of a step's batch, `stacked` if it has several slices."""
+    rows, size = schedule.rows(step), math.ceil(schedule.batch_size / schedule.slices)
+    if schedule.slices == 1:
+        return examples.host_batch(rows, size, mesh)
+    slices, unpacked = np.array_split(rows, schedule.slices), Examples(examples.columns)
+    packed = zip(slices, _host_indices(examples.packings, slices, size, mesh), strict=True)
+    return stacked([unpacked.host_batch(part, size, mesh) | indices for part, indices in packed])
+
+
 def sharded_batches(
     examples: Examples, schedule: BatchSchedule, start: int, mesh: Mesh
 ) -> Iterator[Any]:
-    """Yields global batches from step `start`, read ahead. A host reads only its own rows."""
+    """Yields global batches from step `start`. Threads read, pack and place them ahead of time."""
     import grain  # It takes a second, which chatting should not pay.
 
-    def read(step: int) -> dict[str, np.ndarray]:
-        size = math.ceil(schedule.batch_size / schedule.slices)
-        slices = np.array_split(schedule.rows(step), schedule.slices)
-        return stacked([examples.host_batch(rows, size, mesh) for rows in slices])
+    def read(step: int) -> Any:
+        return sharding.from_host_rows(host_step(examples, schedule, step, mesh), mesh)
 
     loaded = grain.MapDataset.range(start, schedule.steps).map(read)
-    for batch in loaded.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)):
-        yield sharding.from_host_rows(batch, mesh)
+    yield from loaded.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=4))
 
 
 def batches(examples: Examples, batch_size: int, steps: int, seed: int = 0) -> Iterator[Any]:

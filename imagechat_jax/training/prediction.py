@@ -36,14 +36,17 @@ def predict(
     size = min(batch_size, 1 << (len(examples) - 1).bit_length()) if shrink else batch_size
     # A fixed shuffle makes every batch about as long as packing expects.
     order = np.random.RandomState(0).permutation(len(examples))
-    outputs = []
+    outputs: list[Any] = []
     for start in progress.bar(description, range(0, len(order), size), delay=5, leave=False):
         cancellation.check()
         rows = order[start : start + size]
         batch = sharding.from_host_rows(examples.host_batch(rows, size, mesh), mesh)
         # Accelerators multiply in 16 bits by default, which would make ties and move scores.
         with jax.default_matmul_precision("highest"):
-            outputs.append(jax.device_get(compiled(variables, batch, *static)))
+            outputs.append(compiled(variables, batch, *static))
+        # Only the batch before is awaited, so the next is read while the devices work on this one.
+        outputs[-2:-1] = jax.device_get(outputs[-2:-1])
+    outputs[-1:] = jax.device_get(outputs[-1:])
     # Only the last batch is short, so the real rows come first once whole batches are trimmed.
     back = np.argsort(order)
     return jax.tree.map(lambda *parts: np.concatenate([p[:size] for p in parts])[back], *outputs)
