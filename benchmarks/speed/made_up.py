@@ -12,9 +12,10 @@ _WORDS, _MEAN_WORDS = 46_000, 12
 _LISTS = (100, 1000)  # The sizes of each test turn's candidate lists.
 
 
-def write_dialogues(folder, count):
+def write_dialogues(folder, count, splits=tuple(_SHARES)):
     random = np.random.default_rng(0)
-    for split, share in _SHARES.items():
+    for split in splits:
+        share = _SHARES[split]
         is_short = random.random(round(count * share)) < (_ONE_TURN if split == "train" else 0)
         turns = np.where(is_short, 1, 3)
         texts = _json_texts(random, turns.sum())

@@ -1,13 +1,15 @@
 """Prepares and loads made-up dialogues, at Image-Chat's size and at a tenth of it.
 
-    python benchmarks/speed/scale.py [--dialogues 200000] [--out OUT]
+    python benchmarks/speed/scale.py [--dialogues 200000] [--out OUT] [--loader]
 
 It needs 5 GB in the temporary folder. The table is printed, and written to OUT/scale.md beside
-OUT/scale.json. The status is 1 if a target is missed. See docs/performance.md.
+OUT/scale.json. `--loader` times only the loader, at the larger size, and writes nothing. The
+status is 1 if a target is missed. See docs/performance.md.
 """
 
 import argparse
 import itertools
+import json
 import multiprocessing
 import os
 import resource
@@ -24,18 +26,69 @@ import numpy as np
 import ours
 import report
 
-from imagechat_jax.core import allocator, sharding, storage
+from imagechat_jax.core import allocator, configs, sharding, storage
+from imagechat_jax.core.sections import changed
 from imagechat_jax.data import (
     candidates,
     records,  # noqa: F401  Loading TFDS is not the work.
 )
+from imagechat_jax.data.corpus import from_dialogues
+from imagechat_jax.data.dialogues import Dialogue
 from imagechat_jax.data.examples import BatchSchedule, sharded_batches
+from imagechat_jax.systems.retrieval.task import Retrieval
 from imagechat_jax.training.dialogue_task import Photos, Turns
 
 MAX_GROWTH = 12  # Of the preparation time, for ten times the data.
 MAX_GIGABYTES = 4
-MIN_EXAMPLES_A_SECOND = 50_000
-LOADED = 100_000  # Examples in one timing of the loader.
+MIN_EXAMPLES_A_SECOND = 250_000
+# Examples in the loader's timing, and in its start, when the features' pages are not yet mapped.
+LOADED, FIRST_LOADED = 1_000_000, 100_000
+
+
+def load(task, corpus, folder):
+    """Times the trainer's loader on memory-mapped photo features, with no step to wait for."""
+    path, shape = folder / "features", (len(corpus.photos), ours.PHOTO_WIDTH)
+    made_up.write_features(path, *shape)
+    features = np.asarray(np.memmap(path, np.float32, "r", shape=shape))
+    examples = task.examples_for(Turns(corpus, Photos(features, np.ones(len(features), bool))))
+    size = task.config.train.batch_size
+    plan = BatchSchedule(len(examples), size, 1 + LOADED // size, task.config.seed)
+    loader = sharded_batches(examples, plan, 0, sharding.make_mesh())
+    next(loader)
+
+    def count(batches):
+        return sum(int(np.asarray(jax.block_until_ready(b)["mask"]).sum()) for b in batches)
+
+    start, cpu_start = time.perf_counter(), time.process_time()
+    loaded = count(itertools.islice(loader, FIRST_LOADED // size))
+    first_speed = loaded / (time.perf_counter() - start)
+    loaded += count(loader)
+    return {
+        "examples_a_second": loaded / (time.perf_counter() - start),
+        "first_examples_a_second": first_speed,
+        "cpu_seconds_a_batch": (time.process_time() - cpu_start) / (plan.steps - 1),
+    }
+
+
+def load_alone(dialogues):
+    """Loads the same training turns, without the checks and caches that prepare them."""
+    allocator.reuse_freed_memory()
+    # Which words a text has does not bear on the time, so no vocabulary is built.
+    config = changed(configs.load("retrieval:paper"), {"inputs.photo": False})
+    task = Retrieval.for_compiling(config, words=100)
+    with tempfile.TemporaryDirectory() as name:
+        made_up.write_dialogues(folder := Path(name), dialogues, ["train"])
+        said = (
+            Dialogue(record["image_hash"], *zip(*record["dialog"], strict=True))
+            for record in json.loads((folder / "train.json").read_text())
+        )
+        found = load(task, from_dialogues(said, config.text.history_turns), folder)
+    print(
+        f"{found['examples_a_second']:,.0f} examples/s "
+        f"({found['first_examples_a_second']:,.0f} over the first {FIRST_LOADED:,}), with "
+        f"{found['cpu_seconds_a_batch'] * 1000:.2f} ms of CPU a batch. {report.machine()}."
+    )
+    return int(found["examples_a_second"] < MIN_EXAMPLES_A_SECOND)
 
 
 def prepare_and_load(folder):
@@ -49,23 +102,12 @@ def prepare_and_load(folder):
         candidates.choices(splits[name].info.corpus)
     seconds = time.perf_counter() - start
 
-    corpus, path = splits["train"].info.corpus, folder / "features"
-    shape = (len(corpus.photos), ours.PHOTO_WIDTH)
-    made_up.write_features(path, *shape)
-    features = np.asarray(np.memmap(path, np.float32, "r", shape=shape))
-    examples = task.examples_for(Turns(corpus, Photos(features, np.ones(len(features), bool))))
-    plan = BatchSchedule.of(task.config, len(examples))
-    loader = sharded_batches(examples, plan, 0, sharding.make_mesh())
-    next(loader)
-    start, loaded = time.perf_counter(), 0
-    for batch in itertools.islice(loader, LOADED // plan.batch_size):
-        loaded += int(np.sum(np.asarray(jax.block_until_ready(batch)["mask"])))
-    speed = loaded / (time.perf_counter() - start)
+    speeds = load(task, splits["train"].info.corpus, folder)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "turns": sum(map(len, splits.values())),
         "preparation_seconds": seconds,
-        "examples_a_second": speed,
+        **speeds,
         "peak_gigabytes": peak * (1 if sys.platform == "darwin" else 1024) / 1e9,
     }
 
@@ -83,9 +125,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dialogues", type=int, default=200_000, help="the larger size")
     parser.add_argument("--out", type=Path, default=Path("."), help="a folder for the results")
+    parser.add_argument("--loader", action="store_true", help="time only the loader")
     arguments = parser.parse_args()
     if arguments.dialogues < 1000:
         parser.error("--dialogues must be 1000 or more")
+    if arguments.loader:
+        return load_alone(arguments.dialogues)
     # The short run comes twice, so that a drift in the machine's speed does not pass for growth.
     before, full, after = (measure(arguments.dialogues // part) for part in (10, 1, 10))
     small = {name: statistics.mean([before[name], after[name]]) for name in before}
