@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from imagechat_jax.text import safety
+
 from . import outputs
 
 QUICK = ["retrieval", "generative", "narrative", "generative_resumed", "retrieval_fine_tuned"]
@@ -37,8 +39,18 @@ def recorded(name):
     "name",
     [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in outputs.FIXTURES],
 )
-def test_a_fixture_gives_what_it_gave(name):
+def test_a_fixture_gives_what_it_gave(name, monkeypatch):
+    if name == "generative":  # The pin is of the model, and holds a sample that chat passes over.
+        monkeypatch.setattr(safety.ReplyFilter, "_tells_of_a_person", lambda *_: False)
     assert_same(json.loads(outputs.outputs(name)), recorded(name), 2e-3, name)
+
+
+def test_the_safety_policy_passes_over_one_of_the_generators_samples():
+    pinned = recorded("generative")
+    replies = [*pinned["replies"], *pinned["ranked samples"]]
+    texts = [text for reply in replies for text in (reply["text"], *reply["alternatives"])]
+    barred = [text for text in texts if not safety.ReplyFilter().allows(text)]
+    assert barred == [". Black uncle? Green? Yellow your"]
 
 
 @pytest.mark.slow
