@@ -32,6 +32,7 @@ COMMANDS = {
     "validate": "check a data folder",
     "sweep": "train and compare many configs",
     "compile": "compile for a TPU slice without having one",
+    "selftest": "check and time training on this machine's accelerator",
     "study": "collect people's ratings and dialogues",
     "convert": "import ParlAI's and PyTorch's files, or export a tuned model",
 }

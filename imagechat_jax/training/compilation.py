@@ -37,7 +37,7 @@ def report(config: ConfigDict, topology: str, words: int) -> dict[str, Any]:
 
 
 def _lowered(task: Task, mesh: Mesh) -> Iterator[tuple[str, Any]]:
-    variables, frozen = _variables(task)
+    variables, frozen = variable_shapes(task)
     train = task.config.train
     optimizer = step.make_optimizer(task, train.steps or 1000)  # The count shapes no array.
     state = jax.eval_shape(lambda variables: step.new_state(variables, optimizer), variables)
@@ -60,7 +60,7 @@ def _lowered(task: Task, mesh: Mesh) -> Iterator[tuple[str, Any]]:
         yield "search", lowered
 
 
-def _variables(task: Task) -> tuple[Variables, dict[str, Any]]:
+def variable_shapes(task: Task) -> tuple[Variables, dict[str, Any]]:
     """Returns the shapes of the variables in the training state, and of the frozen ones."""
     frozen = task.frozen_params()
     left_out = traverse_util.flatten_dict({"params": frozen})

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import logging
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -31,6 +32,7 @@ from imagechat_jax.training.sentence_inputs import SentenceInputs
 from imagechat_jax.training.task import EvalOptions, Pretrained, Scores, Task, TrainedPart
 
 _MEAN_TOKENS = 12.3  # Of an utterance in Image-Chat.
+_TYPICAL_PHOTOS = 100
 
 _log = logging.getLogger(__name__)
 
@@ -327,18 +329,31 @@ class DialogueTask(Task):
         return {"mask": np.ones(size, bool), **{name: c[rows] for name, c in columns.items()}}
 
     def typical_batch(self, size: int, mesh: Mesh, replies: bool = True) -> dict[str, np.ndarray]:
-        """Returns a batch of texts with Image-Chat's lengths, on which packing depends."""
-        random, text = np.random.RandomState(0), self.config.text
-        lengths = random.gamma(4, _MEAN_TOKENS / 4, (max(size, 1000), 3)).round().astype(int)
-        lengths[0] = text.max_tokens
-        dialogues = (
-            Dialogue("photo", STANDARD[:3], tuple("0 " * length for length in row))
-            for row in lengths.clip(1)
-        )
-        corpus = corpora.from_dialogues(dialogues, text.history_turns)
-        examples = self.examples_for(Turns(corpus, self.encode_photo(None)), replies)
+        examples = self.typical_examples(max(3 * size, 3000), replies)
         rows = np.random.RandomState(0).permutation(len(examples))[:size]
         return examples.host_batch(rows, size, mesh)
+
+    def typical_examples(self, count: int, replies: bool = True) -> Examples:
+        """Returns texts with Image-Chat's lengths, on which packing depends, and Zipf's words."""
+        random, text = np.random.RandomState(0), self.config.text
+        lengths = random.gamma(4, _MEAN_TOKENS / 4, (math.ceil(count / 3), 3)).round().astype(int)
+        lengths[0] = text.max_tokens
+
+        def words(length: int) -> str:
+            ranks = len(self.vocabulary) ** random.random(length)
+            return " ".join(map(str, ranks.astype(int)))
+
+        dialogues = (
+            Dialogue(f"photo {number % _TYPICAL_PHOTOS}", STANDARD[:3], tuple(map(words, row)))
+            for number, row in enumerate(lengths.clip(1))
+        )
+        corpus = corpora.from_dialogues(dialogues, text.history_turns)
+        photos = None
+        if self.backbone:
+            blank = self._blank_photos(len(corpus.photos))
+            rows = random.uniform(0, 256 if self._tunes_backbone else 1, blank.shape)
+            photos = Photos(rows.astype(blank.dtype), np.ones(len(rows), bool))
+        return self.examples_for(Turns(corpus, photos), replies)
 
     def pretrained(self) -> dict[str, Pretrained]:
         if not (self._tunes_backbone and self.backbone):

@@ -253,6 +253,22 @@ class Task(abc.ABC):
         """Returns a training batch as the loader would shape it, packing included."""
         return self.blank_batch(sharding.round_up(size, mesh.size))
 
+    def typical_examples(self, count: int) -> Examples:
+        """Returns made-up examples that cost what real ones do, for timing a step.
+
+        The default is a blank batch with random floats, since a device multiplies zeros faster.
+        """
+        random = np.random.default_rng(0)
+        return Examples(
+            {
+                name: random.random(c.shape, np.float32).astype(c.dtype)
+                if c.dtype.kind == "f"
+                else c
+                for name, c in self.blank_batch(count).items()
+                if name != "mask"
+            }
+        )
+
     def search_program(self, mesh: Mesh) -> tuple[Callable[..., Any], Any] | None:
         """Returns a generator's `search(variables, batch)` and a batch for it."""
         return None

@@ -66,6 +66,7 @@ READING = {
     *("profile --add", "profile --forget"),
     *("share --evaluation", "share --data", "share --terms", "share --license", "share --base"),
     "serve --cors",
+    "selftest --systems",
     *("rows", "styled", "pope", "phrases", "answers"),
     *("answer", "archive_url", "backbone", "baseline", "baselines", "config", "coordinator"),
     "cors",

@@ -296,6 +296,21 @@ class Vlm(Task):
             batch["photo_tokens"] = np.zeros((*photos, per_photo, width), np.float16)
         return {**batch, "mask": np.ones(size, bool)}
 
+    def typical_examples(self, count: int) -> Examples:
+        """Returns full rows. Each is a photo and then random tokens, all of them targets."""
+        columns = dict(super().typical_examples(count).columns)
+        length, per_photo = self.config.train.row_length, self.sizes.tokens_per_tile
+        positions = np.tile(np.arange(length, dtype=np.int32), (count, 1))
+        ids = np.random.RandomState(0).randint(self.sizes.image_token_id, size=positions.shape)
+        is_text = positions >= per_photo
+        columns.update(
+            ids=np.where(is_text, ids, -1).astype(np.int32),
+            ends=np.full_like(positions, length),
+            positions=positions,
+            weights=is_text.astype(np.int32),
+        )
+        return Examples(columns)
+
     # Loss and scores.
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> LossOutput:

@@ -131,6 +131,12 @@ class VqaTask(AnswerClassifierTask):
             batch["sentence"] = np.ones((size, described["width"]), np.float32)
         return batch
 
+    def typical_examples(self, count: int) -> Examples:
+        columns, random = dict(super().typical_examples(count).columns), np.random.RandomState(0)
+        for name, top in (("question", len(self.vocabulary)), ("targets", len(self.labels))):
+            columns[name] = random.randint(1, top, columns[name][np.arange(count)].shape, np.int32)
+        return Examples(columns)
+
     @functools.cached_property
     def _encoder(self) -> sentences.SentenceEncoder | None:
         record = self.metadata.get("sentences")
