@@ -16,7 +16,7 @@ from imagechat_jax.core import network
 from imagechat_jax.web import server
 from imagechat_jax.web.service import SAMPLE_PHOTO, Service
 
-MAX_BYTES = 400_000
+MAX_BYTES = 800_000
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -39,6 +39,7 @@ def talk(page: Page, photo: pathlib.Path, messages: list[str]) -> None:
         wait()
     page.locator("#story").click()
     wait()
+    page.mouse.move(0, 0)
     for sentence in page.locator(".sentence").all()[:2]:  # The first is about the whole photo.
         sentence.dispatch_event("pointerenter")
     print(*page.locator("#turns .text").all_inner_texts(), sep="\n")
@@ -68,7 +69,7 @@ def main() -> None:
         talk(page, args.photo, args.say or ["What color is the saucer?", "I love old cups."])
         shot = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
         browser.close()
-    shot.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(args.out, optimize=True)
+    shot.save(args.out, optimize=True)
     if args.out.stat().st_size > MAX_BYTES:
         sys.exit(f"{args.out} has over {MAX_BYTES:,} bytes.")
 

@@ -454,6 +454,7 @@ def test_a_plain_vlm_chats_and_describes_and_nothing_is_stored(
 ):
     vlm = loaded(smolvlm_tiny.folder())
     page = visit(vlm)
+    list(Chatbot(vlm).stream(SAMPLE_PHOTO, "Witty"))  # First use caches the 8-bit weights.
     monkeypatch.setenv("IMAGECHAT_CACHE", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     talk = Conversation(photo, "Witty", model=vlm)
