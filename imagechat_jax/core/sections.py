@@ -42,6 +42,7 @@ def train_section(**changes: Any) -> ConfigDict:
         "eval_every": 0,  # 0 is once an epoch.
         "patience": 10,  # Validations without a gain before stopping; 0 never stops.
         "checkpoint_every": 500,
+        "pace_checkpoints": True,  # Skips those that would hold training up.
         "log_every": 20,
         "dtype": "float32",
         "sharding": "data",

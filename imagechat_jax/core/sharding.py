@@ -123,23 +123,51 @@ def on_lead(work: Callable[[], Result]) -> Result:
 
     The result is bytes, or something that JSON can hold. `work` must not use the devices.
     """
+    return on_host(0, work)
+
+
+def on_host(host: int, work: Callable[[], Result]) -> Result:
+    """Like `on_lead`, for the host with this process index."""
     message = b""
-    if is_lead():
+    if jax.process_index() == host:
         try:
             result = work()
         except (UserError, OSError) as error:
-            mistake = error if isinstance(error, UserError) else DiskError(error)
+            mistake = _as_mistake(error)
             if not is_alone():
-                _broadcast(b"!" + json.dumps(str(mistake)).encode())
+                _broadcast(b"!" + json.dumps(str(mistake)).encode(), host)
             raise mistake from None
         if is_alone():
             return result
         message = b"b" + result if isinstance(result, bytes) else b"j" + json.dumps(result).encode()
-    message = _broadcast(message)
+    message = _broadcast(message, host)
     body: Any = message[1:] if message.startswith(b"b") else json.loads(message[1:])
     if message.startswith(b"!"):
         raise UserError(body)
     return body
+
+
+def on_each_host(work: Callable[[], Result]) -> list[Result]:
+    """Does file work on all hosts at once. Each gets all their results, or the first failure.
+
+    A result is something that JSON can hold. `work` must not use the devices.
+    """
+    if is_alone():
+        return [on_lead(work)]
+    try:
+        outcome: dict[str, Any] = {"result": work()}
+    except (UserError, OSError) as error:
+        outcome = {"failure": str(_as_mistake(error))}
+    message, size = json.dumps(outcome).encode(), _FIRST_PIECE
+    longest = multihost_utils.process_allgather(np.array(len(message))).max()
+    while size < longest:
+        size *= 4
+    rows = multihost_utils.process_allgather(np.frombuffer(message.ljust(size), np.int32))
+    outcomes = [json.loads(row.tobytes()) for row in rows]
+    for host, outcome in enumerate(outcomes):
+        if "failure" in outcome:
+            raise UserError(f"Process {host}: {outcome['failure']}")
+    return [outcome["result"] for outcome in outcomes]
 
 
 def require_same(key: str, what: str) -> None:
@@ -154,13 +182,18 @@ def require_same(key: str, what: str) -> None:
         )
 
 
-def _broadcast(message: bytes) -> bytes:
-    """Broadcasts the lead's bytes, in pieces of a few sizes since each size is compiled."""
+def _as_mistake(error: UserError | OSError) -> UserError:
+    return error if isinstance(error, UserError) else DiskError(error)
+
+
+def _broadcast(message: bytes, host: int) -> bytes:
+    """Broadcasts one host's bytes, in pieces of a few sizes since each size is compiled."""
     stream, received = len(message).to_bytes(8, "little") + message, bytearray()
     size = total = _FIRST_PIECE
     while len(received) < total:
         piece = stream[len(received) : len(received) + size].ljust(size, b"\0")
-        received += multihost_utils.broadcast_one_to_all(np.frombuffer(piece, np.int32)).tobytes()
+        words, is_source = np.frombuffer(piece, np.int32), jax.process_index() == host
+        received += multihost_utils.broadcast_one_to_all(words, is_source).tobytes()
         total = 8 + int.from_bytes(received[:8], "little")
         while size < min(total - len(received), _LARGEST_PIECE):
             size *= 4

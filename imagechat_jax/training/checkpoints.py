@@ -1,128 +1,232 @@
-"""Orbax checkpoints, each with checksums, since Orbax does not detect a flipped bit.
+"""Saving checkpoints while training goes on, and restoring the newest sound one.
 
-The lead host writes and reads whole arrays. So hosts need no shared disk, and a checkpoint
-says nothing of the devices that it came from.
+The loop waits only while the arrays are copied from the devices. A thread on each host then
+writes and uploads them. That thread never talks to other hosts, since collectives must come in
+the same order everywhere: the loop's own calls of `poll` and `wait` do.
 """
 
+import contextlib
+import dataclasses
 import functools
 import logging
-from pathlib import Path
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from imagechat_jax.core import sharding, storage
 from imagechat_jax.core.folders import Folder
 from imagechat_jax.errors import UserError
+from imagechat_jax.training import checkpoint_files as files
+from imagechat_jax.training import checkpoint_shards as shards
 
-_FORMAT, _VERSION = "imagechat checkpoint", 1
-_ARRAYS, _RECORD = "default", "checkpoint.json"
 # The newest may be half uploaded and the one before it damaged.
 _KEPT = 3
+# `is_ready` spaces checkpoints so that copying them takes at most this share of the time.
+_PAUSE_SHARE = 0.01
+# And at least this far apart, since even a small one's writing competes with the loop for the GIL.
+_LEAST_SECONDS = 30.0
 
 _log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Stage:
+    """Work in the background, and what follows once every host has its result."""
+
+    work: Future[Any]
+    then: Callable[[list[Any]], None]
+
+
 class Checkpoints:
-    """One part's checkpoints. Every host must call `save` and `restore`."""
+    """One part's checkpoints, of which one at most is being written. Every host makes each call.
+
+    A failure in the background is raised, on all hosts, by the next call that learns of it.
+
+    Attributes:
+      saved_step: The step of the newest checkpoint that is known to be whole, or 0.
+    """
 
     def __init__(self, workdir: Folder, part: str) -> None:
-        self._workdir, self._name = workdir, f"checkpoints/{part}"
+        self._workdir, self._root = workdir, f"checkpoints/{part}"
+        self._shards = shards.Shards(workdir, self._root)
+        self._thread = ThreadPoolExecutor(1, "checkpoint")
+        self._stage: _Stage | None = None
+        self._closed = threading.Event()
+        self._damaged: list[int] = []
+        self._ready_at = 0.0
+        self.saved_step = 0
 
-    def save(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
-        whole = sharding.to_host(arrays)
-        sharding.on_lead(lambda: self._write(step, whole, progress))
+    def save(
+        self, arrays: Any, progress: dict[str, Any], first: Callable[[], None] = lambda: None
+    ) -> None:
+        """Waits for any earlier checkpoint, and begins one of `progress["step"]`.
+
+        The arrays may be donated as soon as it returns. The lead's thread calls `first` before
+        it makes the checkpoint whole.
+        """
+        self.wait()
+        # They would otherwise count among those that are kept.
+        while self._damaged:
+            sharding.on_lead(functools.partial(self._remove, self._damaged.pop()))
+        began, step = time.monotonic(), progress["step"]
+        split = {name: x for name, x in shards.by_name(arrays).items() if shards.spans_hosts(x)}
+        tree = _whole_arrays(arrays) if sharding.is_lead() else None
+
+        def commit(stored: dict[str, Any] | None) -> None:
+            def on_lead() -> None:
+                if sharding.is_lead():
+                    first()
+                    self._write(tree, progress, stored)
+
+            self._begin(on_lead, lambda _: setattr(self, "saved_step", step))
+
+        if split:
+            described = shards.describe(split)
+
+            def list_shards(hosts: list[dict[str, Any]]) -> None:
+                entries = {name: entry for host in hosts for name, entry in host.items()}
+                commit({"arrays": described, "files": entries})
+
+            self._begin(self._shards.prepare(step, split), list_shards)
+        else:
+            commit(None)
+        self._ready_at = began + max(_LEAST_SECONDS, (time.monotonic() - began) / _PAUSE_SHARE)
+
+    def is_ready(self) -> bool:
+        """Whether the last checkpoint is whole, and training has made up for its pause."""
+        self.poll()
+        is_early = np.array([time.monotonic() < self._ready_at])
+        return self._stage is None and not sharding.any_host(is_early)[0]
+
+    def poll(self) -> None:
+        """Moves the checkpoint on if all hosts have done their part of it, without waiting."""
+        if self._stage:
+            work = self._stage.work
+            flags = [False, work.exception() is not None] if work.done() else [True, False]
+            is_busy, has_failed = sharding.any_host(np.array(flags))
+            if has_failed or not is_busy:
+                self._finish_stage()
+
+    def wait(self) -> None:
+        """Returns once the checkpoint that was begun is whole in the workdir."""
+        while self._stage:
+            self._finish_stage()
+
+    def close(self) -> None:
+        """Ends this host's work, which must not outlast the workdir's lock. It asks no other."""
+        try:
+            if self._stage and not self._stage.work.done():
+                _log.info("Finishing the checkpoint that is being written.")
+            if self._stage and (error := self._stage.work.exception()):
+                _log.warning("The last checkpoint was not saved: %s", error)
+        finally:
+            self._closed.set()  # If a second Ctrl-C ended the wait, the thread gives up.
+            self._thread.shutdown(wait=False)
 
     def restore(self, target: Any) -> tuple[Any, dict[str, Any]] | None:
         """Returns the newest sound checkpoint, shaped and sharded like the abstract target."""
-        shapes, structure = jax.tree.flatten(target)
-        leaves: list[np.ndarray] = []
-
-        def read() -> dict[str, Any] | None:
-            if (folder := self._newest_sound()) is None:
-                return None
-            record = storage.read_format(folder / _RECORD, _FORMAT, _VERSION)
-            leaves.extend(jax.tree.leaves(self._read_arrays(folder, target)))
-            return dict(record["progress"])
-
-        def shared(shape: jax.ShapeDtypeStruct) -> jax.Array:
-            content = sharding.on_lead(lambda: leaves.pop(0).tobytes())
-            array = np.frombuffer(content, shape.dtype).reshape(shape.shape)
-            return sharding.to_devices(array, shape.sharding)
-
-        if (progress := sharding.on_lead(read)) is None:
-            return None
-        return jax.tree.unflatten(structure, [shared(shape) for shape in shapes]), progress
-
-    @functools.cached_property
-    def _orbax(self) -> ocp.Checkpointer:
-        alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
-        handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
-        return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-    def _steps(self) -> list[int]:
-        return sorted(int(name) for name in self._workdir.names(self._name) if name.isdecimal())
-
-    def _write(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
-        workdir, name, steps = self._workdir, f"{self._name}/{step}", self._steps()
-        for damaged in (other for other in steps if other >= step):  # `restore` passed them over.
-            workdir.remove(f"{self._name}/{damaged}")
-        with storage.atomic(workdir.path / name) as scratch:
-            try:
-                self._orbax.save(scratch / _ARRAYS, args=ocp.args.StandardSave(arrays))
-            except ValueError as error:  # This is how TensorStore reports a full disk.
-                raise OSError(f"checkpoint {step} failed ({str(error)[:200]})") from None
-            record = {"format": _FORMAT, "format_version": _VERSION}
-            record |= {"progress": progress, "files": _checksums(scratch)}
-            storage.write_json(scratch / _RECORD, {**record, "digest": storage.digest(record)})
-        workdir.publish(f"{name}/{_ARRAYS}")
-        workdir.publish(f"{name}/{_RECORD}")
-        for old in [other for other in steps if other < step][: 1 - _KEPT]:
-            workdir.remove(f"{self._name}/{old}")
-
-    def _newest_sound(self) -> Path | None:
-        storage.remove_scratch(self._workdir.path / self._name)
-        steps = self._steps()
+        self.wait()
+        # A killed run may have left files that were never uploaded, or never finished.
+        sharding.on_each_host(lambda: self._workdir.drop_copy(self._root))
+        sharding.on_lead(lambda: storage.remove_scratch(self._workdir.path / self._root))
+        steps, self._damaged = sharding.on_lead(self._steps), []
         while steps:
-            name = f"{self._name}/{steps.pop()}"
-            folder = self._workdir.fetch(name)
-            if not (damage := _damage(folder)):
-                return folder
+            step = steps.pop()
+            if not isinstance(found := self._read(step, target), str):
+                self.saved_step = step
+                return found
+            self._damaged.append(step)
             remedy = f"Going back to step {steps[-1]}." if steps else "Starting again from step 0."
-            _log.warning(
-                "Checkpoint %s/%s is damaged (%s). %s", self._workdir, name, damage, remedy
-            )
+            if sharding.is_lead():
+                place = f"{self._workdir}/{self._root}/{step}"
+                _log.warning("Checkpoint %s is damaged (%s). %s", place, found, remedy)
         return None
 
-    def _read_arrays(self, folder: Path, target: Any) -> Any:
-        blank = jax.tree.map(lambda shape: np.empty(shape.shape, shape.dtype), target)
-        try:
-            arrays = self._orbax.restore(folder / _ARRAYS, args=ocp.args.StandardRestore(blank))
-            if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, blank):
-                raise ValueError("the shapes differ")
-        except ValueError as error:
-            raise UserError(
-                f"Checkpoint {folder.name} in {self._workdir} does not fit this model "
-                f"({str(error)[:200]}). Resume with the release that began the run, or choose "
-                "a new workdir."
-            ) from None
-        return jax.tree.map(lambda array, like: np.asarray(array, like.dtype), arrays, blank)
+    def _begin(self, work: Callable[[], Any], then: Callable[[list[Any]], None]) -> None:
+        self._stage = _Stage(self._thread.submit(work), then)
+
+    def _finish_stage(self) -> None:
+        stage = self._stage
+        assert stage is not None
+        stage.work.exception()  # Waits. If Ctrl-C ends that, `close` still knows of the work.
+        self._stage = None
+        stage.then(sharding.on_each_host(stage.work.result))
+
+    def _steps(self) -> list[int]:
+        return sorted(int(name) for name in self._workdir.names(self._root) if name.isdecimal())
+
+    def _remove(self, step: int) -> None:
+        self._workdir.remove(f"{self._root}/{step}")
+
+    def _write(self, tree: Any, progress: dict[str, Any], stored: dict[str, Any] | None) -> None:
+        workdir, step = self._workdir, progress["step"]
+        name = f"{self._root}/{step}"
+        # The hosts' shards are in the folder already, and then the record alone makes it whole.
+        with (contextlib.nullcontext if stored else storage.atomic)(workdir.path / name) as folder:
+            files.write(folder, tree, progress, stored)
+            self._give_up_if_closed()
+        workdir.publish(f"{name}/{files.TREE}")
+        self._give_up_if_closed()
+        workdir.publish(f"{name}/{files.RECORD}")
+        for old in [other for other in self._steps() if other <= step][:-_KEPT]:
+            self._give_up_if_closed()
+            self._remove(old)
+
+    def _give_up_if_closed(self) -> None:
+        if self._closed.is_set():
+            raise CancelledError
+
+    def _read(self, step: int, target: Any) -> tuple[Any, dict[str, Any]] | str:
+        """Returns a checkpoint's arrays and progress, or else what is damaged."""
+        name = f"{self._root}/{step}"
+
+        def read_record() -> dict[str, Any] | str:
+            for part in (files.RECORD, files.TREE):
+                self._workdir.fetch(f"{name}/{part}")
+            return files.read_record(self._workdir.path / name)
+
+        if isinstance(record := sharding.on_lead(read_record), str):
+            return record
+        shapes, structure = shards.by_name(target), jax.tree.structure(target)
+        arrays: dict[str, jax.Array] = {}
+        if stored := record.get("shards"):
+            for key, about in stored["arrays"].items():
+                if key not in shapes or list(shapes[key].shape) != about["shape"]:
+                    raise self._misfit(step, f"the shapes differ at {key}")
+            loaded = self._shards.load(step, stored, {key: shapes[key] for key in stored["arrays"]})
+            if isinstance(loaded, str):
+                return loaded
+            arrays = loaded
+        rest = jax.tree.unflatten(
+            structure, [None if key in arrays else x for key, x in shapes.items()]
+        )
+        leaves = files.read_tree(self._workdir.path / name, rest)
+
+        def next_leaf() -> bytes:
+            try:
+                return next(leaves).tobytes()
+            except ValueError as error:
+                raise self._misfit(step, str(error)[:200]) from None
+
+        for key, shape in shapes.items():
+            if key not in arrays:
+                values = np.frombuffer(sharding.on_lead(next_leaf), shape.dtype)
+                arrays[key] = sharding.to_devices(values.reshape(shape.shape), shape.sharding)
+        return jax.tree.unflatten(structure, [arrays[key] for key in shapes]), record["progress"]
+
+    def _misfit(self, step: int, cause: str) -> UserError:
+        return UserError(
+            f"Checkpoint {step} in {self._workdir} does not fit this model ({cause}). "
+            "Resume with the release that began the run, or choose a new workdir."
+        )
 
 
-def _damage(folder: Path) -> str | None:
-    try:
-        record = storage.read_json(folder / _RECORD)
-    except UserError:
-        return f"{_RECORD} is missing or unreadable"
-    if not isinstance(record, dict) or record.pop("digest", None) != storage.digest(record):
-        return f"{_RECORD} has changed"
-    found = _checksums(folder)
-    changed = [name for name, value in record["files"].items() if found.get(name) != value]
-    return f"{changed[0]} has changed or is missing" if changed else None
-
-
-def _checksums(folder: Path) -> dict[str, str]:
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return {path.relative_to(folder).as_posix(): storage.file_digest(path) for path in files}
+def _whole_arrays(arrays: Any) -> Any:
+    """Returns the tree in this host's memory, with None for each array that spans hosts."""
+    whole = jax.tree.map(lambda array: None if shards.spans_hosts(array) else array, arrays)
+    return jax.tree.map(shards.host_copy, jax.copy_to_host_async(whole))

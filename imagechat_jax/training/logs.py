@@ -19,7 +19,7 @@ _LINES = "metrics.jsonl"
 class Curves:
     """Appends one part's figures. Those past `start` are dropped: their steps will be redone.
 
-    Every host must make each call, so that all of them stop if the lead cannot write.
+    Every host must call `write`, so that all of them stop if the lead cannot write.
     """
 
     def __init__(self, workdir: Folder, part: str, start: int) -> None:
@@ -32,8 +32,9 @@ class Curves:
         sharding.on_lead(lambda: self._append(step, split, numbers))
 
     def publish(self) -> None:
-        sharding.on_lead(lambda: self._workdir.publish(_LINES))
-        sharding.on_lead(lambda: self._workdir.publish(self._board_name))
+        """For the lead alone, in any thread. The files only grow, so it may overlap `write`."""
+        self._workdir.publish(_LINES)
+        self._workdir.publish(self._board_name)
 
     def close(self) -> None:
         if self._board is not None:

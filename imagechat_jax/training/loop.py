@@ -65,11 +65,12 @@ class Trainer:
 
     def run(self, initial: Callable[[], Variables]) -> tuple[Variables, dict[str, Any]]:
         """Returns the weights that did best on validation, else the last ones, and a summary."""
-        with _stop_requests() as stop:
+        with _stop_requests() as stop, contextlib.closing(self._checkpoints):
             self._start(initial())
             resumed_from = self._progress.step
             with contextlib.closing(Curves(self._workdir, self._part, resumed_from)) as curves:
                 self._loop(curves, stop)
+                self._checkpoints.wait()
         # However the loop ended, its last step is saved.
         if _any_host_must_stop(stop):
             _log.warning("Saved step %d. Repeat the command to resume.", self._progress.step)
@@ -103,7 +104,6 @@ class Trainer:
         else:
             self._best = sharding.to_devices(variables, placed.variables)
             self._state = jax.jit(new_state, out_shardings=placed)(self._copy(self._best))
-        self._saved_step = self._progress.step
 
     def _loop(self, curves: Curves, stop: threading.Event) -> None:
         settings, schedule, progress = self._settings, self._schedule, self._progress
@@ -128,17 +128,19 @@ class Trainer:
                 bar.update()
                 is_last, stopping = progress.step == schedule.steps, self._must_stop(stop)
                 validating = is_last or progress.step % eval_every == 0
-                saving = is_last or stopping or progress.step % settings.checkpoint_every == 0
-                if not (validating or saving or progress.step % settings.log_every == 0):
+                is_due = progress.step % settings.checkpoint_every == 0
+                if not (
+                    validating or stopping or is_due or progress.step % settings.log_every == 0
+                ):
                     continue
+                self._checkpoints.poll()
                 means = self._collect(window)
                 speed = len(window) * schedule.batch_size / (time.monotonic() - since)
                 curves.write(progress.step, "train", {**means, "examples_per_second": speed})
                 if validating and self._valid is not None:
                     curves.write(progress.step, "valid", self._validate(self._valid))
-                if saving or self._is_stale():
-                    curves.publish()  # First, so that a resumed run's curves have no gap.
-                    self._save()
+                if is_last or stopping or self._is_stale() or (is_due and self._may_save()):
+                    self._save(curves)
                 if stopping:
                     break
                 best = {f"best {self._task.goal}": self._best_score()} if progress.valid else {}
@@ -180,17 +182,22 @@ class Trainer:
     def _is_stale(self) -> bool:
         return 0 < self._settings.patience <= self._progress.stale_rounds
 
-    def _save(self) -> None:
+    def _may_save(self) -> bool:
+        return not self._settings.pace_checkpoints or self._checkpoints.is_ready()
+
+    def _save(self, curves: Curves) -> None:
         if not steps.is_finite(self._state):
             raise self._diverged(f"The weights are not finite at step {self._progress.step}")
         arrays = {"state": self._state, "best": self._best}
-        self._checkpoints.save(self._progress.step, arrays, dataclasses.asdict(self._progress))
-        self._saved_step = self._progress.step
+        # The curves go first, so that a resumed run's have no gap.
+        self._checkpoints.save(arrays, dataclasses.asdict(self._progress), first=curves.publish)
 
     def _diverged(self, what: str) -> UserError:
-        kept = f"The last good checkpoint, step {self._saved_step}, is kept in {self._workdir}."
+        self._checkpoints.wait()
+        step = self._checkpoints.saved_step
+        kept = f"The last good checkpoint, step {step}, is kept in {self._workdir}."
         return UserError(
-            f"{what}, so training stopped. {kept if self._saved_step else 'Nothing was saved.'} "
+            f"{what}, so training stopped. {kept if step else 'Nothing was saved.'} "
             "In a new workdir, try a lower config.train.learning_rate, or config.train.clip_norm=1."
         )
 

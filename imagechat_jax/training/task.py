@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from imagechat_jax.core import sharding
+from imagechat_jax.core.migration import NewDefault
 from imagechat_jax.core.storage import PathLike
 from imagechat_jax.data.examples import Examples
 from imagechat_jax.errors import UserError
@@ -128,7 +129,10 @@ class Task(abc.ABC):
     kind: ClassVar[str] = ""
     eval_options: ClassVar[tuple[str, ...]] = ("limit",)
     inference_options: ClassVar[tuple[str, ...]] = ()
-    added_fields: ClassVar[Mapping[str, Any]] = {"train.accumulate": 1}
+    added_fields: ClassVar[Mapping[str, Any]] = {
+        "train.accumulate": 1,
+        "train.pace_checkpoints": NewDefault(was=False, now=True),
+    }
     added_metadata: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, config: ConfigDict, metadata: Mapping[str, Any]) -> None:

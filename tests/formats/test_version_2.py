@@ -1,9 +1,11 @@
-"""Models and indexes of format version 2 open in every later release. Never edit v2/."""
+"""Files of format version 2 open in every later release. Never edit v2/."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+from ml_collections import ConfigDict
 from PIL import Image
 
 import imagechat_jax
@@ -16,6 +18,15 @@ PHOTO = STORED / "photo.png"
 def test_a_retrieval_model_and_its_index_give_the_same_replies():
     reply = imagechat_jax.Chatbot(STORED / "retrieval").reply(PHOTO, "Witty")
     assert {"text": reply.text, "alternatives": list(reply.alternatives)} == EXPECTED["reply"]
+
+
+def test_a_checkpoint_in_two_hosts_shards_resumes_on_one_to_the_same_loss(tmp_path):
+    run = shutil.copytree(STORED / "split", tmp_path / "run")
+    model = json.loads((run / "model.json").read_text())
+    (run / "model.json").unlink()
+    result = imagechat_jax.train(ConfigDict(model["config"]), run)
+    assert (result["resumed_from"], result["step"]) == (2, 4)
+    assert result["loss"] == pytest.approx(model["parts"]["retrieval"]["result"]["loss"], rel=1e-3)
 
 
 def test_a_tuned_vlm_gives_the_same_scores():

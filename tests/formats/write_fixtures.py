@@ -9,6 +9,8 @@ and keep the examples whose format is new. An earlier version's folder never cha
 import dataclasses
 import json
 import shutil
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -49,6 +51,22 @@ def dialogue_models(folder, photo):
         "reply": dataclasses.asdict(imagechat_jax.Chatbot(retrieval).reply(photo, "Witty")),
         "ppl": imagechat_jax.evaluate(generative, limit=8)["ppl"],
     }
+
+
+def split_run(folder):
+    """A run on two hosts, whose checkpoint has shards."""
+    changes = SHORT | RETRIEVAL | {"model.encoder.layers": 0, "model.encoder.width": 8}
+    changes |= {"train.sharding": "full", "index_replies": 0}
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command = [sys.executable, "-m", "imagechat_jax", "train", "--config=retrieval:smoke"]
+    command += [f"--config.{name}={value}" for name, value in changes.items()]
+    command += [f"--workdir={folder}/split", "--distributed", f"--coordinator={address}"]
+    hosts = [subprocess.Popen([*command, "--processes=2", f"--process_id={n}"]) for n in (0, 1)]
+    assert [host.wait() for host in hosts] == [0, 0]
+    shutil.rmtree(folder / "split/checkpoints/retrieval/4")
+    shutil.rmtree(folder / "split/tensorboard")
+    (folder / "split/retrieval.safetensors").unlink()
 
 
 def narrative_model(folder, photo):
@@ -93,6 +111,7 @@ def main(folder):
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
     conversation(folder, photo)
     sweep(folder)
+    split_run(folder)
     ImageMode("resnet18", folder / "image_mode").add([Table(["abc"], np.full((1, 512), 0.5))])
     with yfcc.dead_photos(folder / "dead_photos.json", "https://example.org/") as dead:
         dead.add("abcdef")

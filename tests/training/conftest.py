@@ -25,6 +25,7 @@ QUICK = {
     "train.schedule": "constant",
     "train.warmup": 0.0,
     "train.checkpoint_every": 2,
+    "train.pace_checkpoints": False,
     "train.eval_every": 6,
 }
 

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 from imagechat_jax.core import folders, sharding
 from imagechat_jax.errors import UserError
 from imagechat_jax.systems.retrieval.task import Retrieval
-from imagechat_jax.training import loop
+from imagechat_jax.training import checkpoint_files, loop
 from imagechat_jax.training.checkpoints import Checkpoints
 
 # Kills the process just before a file or folder gets a name that matches a pattern.
@@ -45,7 +45,8 @@ def test_one_bit_in_any_file_of_a_checkpoint_is_named_and_the_one_before_is_used
     checkpoints, random = Checkpoints(folders.open_folder(tmp_path), "p"), np.random.RandomState(0)
     place = sharding.replicated(sharding.make_mesh())
     for step in range(1, 6):
-        checkpoints.save(step, {"w": jax.device_put(np.full(9, step, "f"), place)}, {"step": step})
+        checkpoints.save({"w": jax.device_put(np.full(9, step, "f"), place)}, {"step": step})
+    checkpoints.wait()
     assert sorted(os.listdir(tmp_path / "checkpoints/p")) == ["3", "4", "5"]
     newest, target = tmp_path / "checkpoints/p/5", jax.ShapeDtypeStruct((9,), "f", sharding=place)
     files = [path for path in sorted(newest.rglob("*")) if path.is_file() and path.stat().st_size]
@@ -100,15 +101,16 @@ def test_a_checkpoint_that_finds_no_room_stops_a_run_that_then_resumes(
 ):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def save(self, step, *arguments, save=Checkpoints.save):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]) if step == 4 else limits)
+    def write(folder, tree, progress, shards, write=checkpoint_files.write):
+        is_full = progress["step"] == 4
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]) if is_full else limits)
         try:
-            save(self, step, *arguments)
+            write(folder, tree, progress, shards)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"checkpoint 4 .*space"):
-        patch.setattr(Checkpoints, "save", save)
+        patch.setattr(checkpoint_files, "write", write)
         train()
     assert os.listdir(tmp_path / "run/checkpoints/retrieval") == ["2"]
     assert train()["resumed_from"] == 2

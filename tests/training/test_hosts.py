@@ -45,7 +45,11 @@ def sharded_batches(examples, plan, start, mesh, read=loop.sharded_batches):
             os.kill(os.getpid(), %d)
         yield batch
 
-loop.sharded_batches = sharded_batches
+def save(self, *arguments, save=loop.Checkpoints.save, **options):
+    save(self, *arguments, **options)
+    self.wait()  # So that what a kill leaves is known.
+
+loop.sharded_batches, loop.Checkpoints.save = sharded_batches, save
 """
 
 

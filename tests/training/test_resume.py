@@ -11,7 +11,7 @@ import orbax.checkpoint as ocp
 
 # Runs the command, and signals itself as it reads the batch for a given step.
 SIGNALLED = """
-import os, sys
+import glob, os, sys, time
 from imagechat_jax.cli import main
 from imagechat_jax.training import loop
 
@@ -19,6 +19,8 @@ def sharded_batches(examples, plan, start, mesh, read=loop.sharded_batches):
     for step, batch in enumerate(read(examples, plan, start, mesh), start + 1):
         if step == last:
             assert step % plan.steps_per_epoch
+            while not glob.glob(sys.argv[-1].partition("=")[2] + "/checkpoints/*/[0-9]*"):
+                time.sleep(0.01)  # The first checkpoint is still being written.
             os.kill(os.getpid(), number)
         yield batch
 

@@ -180,6 +180,7 @@ def test_a_photos_tokens_are_cached_by_content(tiny, engine, scenes, tmp_path, m
 
 
 QUICK = {"train.steps": 6, "train.checkpoint_every": 2, "train.batch_size": 3}
+QUICK["train.pace_checkpoints"] = False
 
 
 @pytest.fixture(scope="module")

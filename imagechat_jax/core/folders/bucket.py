@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -72,6 +73,9 @@ class BucketFolder(Folder):
             changed = [path for path in self._files(name) if not _matches(path, blobs.get(path))]
             self._check_lease()
             list(pool.map(upload, changed))
+
+    def drop_copy(self, name: str) -> None:
+        shutil.rmtree(self.path / name, ignore_errors=True)  # Hosts may share the copy.
 
     def remove(self, name: str) -> None:
         with self._connected() as bucket:

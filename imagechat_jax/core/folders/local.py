@@ -36,6 +36,9 @@ class Folder:
     def publish(self, name: str) -> None:
         """Stores what was written at `path / name`."""
 
+    def drop_copy(self, name: str) -> None:
+        """Frees any local copy of what is stored elsewhere."""
+
     def remove(self, name: str) -> None:
         storage.remove(self.path / name)
 
