@@ -45,7 +45,20 @@ def host_rows(count: int) -> slice:
 
 def from_host_rows(rows: Any, mesh: Mesh) -> Any:
     """Joins every host's rows, a tree of arrays, into global arrays split by rows."""
-    return jax.tree.map(lambda x: jax.make_array_from_process_local_data(by_rows(mesh), x), rows)
+    target = by_rows(mesh)
+
+    # `make_array_from_process_local_data` does the same, in several times the Python.
+    def join(mine: np.ndarray) -> jax.Array:
+        shape = (len(mine) * jax.process_count(), *mine.shape[1:])
+        first = host_rows(shape[0]).start
+
+        def part(index: Any) -> np.ndarray:
+            start, stop, _ = index[0].indices(shape[0])
+            return mine[start - first : stop - first]
+
+        return jax.make_array_from_callback(shape, target, part)
+
+    return jax.tree.map(join, rows)
 
 
 def any_host(flags: np.ndarray) -> np.ndarray:
