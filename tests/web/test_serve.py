@@ -12,6 +12,7 @@ import pytest
 
 from imagechat_jax.core import manifest
 from imagechat_jax.pretrained import smolvlm_tiny
+from imagechat_jax.web import service
 
 
 def test_without_fastapi_the_extra_is_named(imagechat, monkeypatch):
@@ -42,7 +43,7 @@ def test_the_retrieval_starter_is_loaded_only_when_named(
         monkeypatch.setattr(manifest, default, "starter:companion")
     site, files = serve(), {"photo": photos[0].read_bytes()}
     bot = site.service.chatbot(None)
-    monkeypatch.setattr("imagechat_jax.web.service.Chatbot", load := mock.Mock(return_value=bot))
+    monkeypatch.setattr(service, "load_model", load := mock.Mock(wraps=service.load_model))
     listed = {"styles": list(bot.styles)}
     assert site.get("/api/models").json()["chat"] == {"companion": listed, "retrieval": listed}
     assert not load.called
