@@ -1,6 +1,7 @@
 """Giving a config the fields that its task has gained since the config was stored."""
 
 import copy
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -36,17 +37,29 @@ def essentials(config: ConfigDict) -> ConfigDict:
     return config
 
 
-def with_earlier_defaults(config: ConfigDict, begun: ConfigDict | None = None) -> ConfigDict:
-    """Returns a copy with the new defaults undone: all, or those that the `begun` run lacks."""
+def with_earlier_defaults(config: ConfigDict, begun: ConfigDict) -> ConfigDict:
+    """Returns a copy with the new defaults undone that the `begun` run lacks."""
     config = completed(config)
-    theirs = [section[name] for section, name, _ in _added(completed(begun))] if begun else []
+    theirs = [section[name] for section, name, _ in _added(completed(begun))]
     ours = list(_added(config))
-    if begun and len(theirs) != len(ours):  # Another kind of model, which the caller refuses.
+    if len(theirs) != len(ours):  # Another kind of model, which the caller refuses.
         return config
     for place, (section, name, values) in enumerate(ours):
-        if section[name] == values.now and (not begun or theirs[place] == values.was):
+        if section[name] == values.now and theirs[place] == values.was:
             section[name] = values.was
     return config
+
+
+def earlier_versions(config: ConfigDict) -> Iterator[ConfigDict]:
+    """Yields a copy for each set of new defaults undone, all first. Their order is not known."""
+    config = completed(config)
+    names = {name for at, name, values in _added(config) if values.was != values.now == at[name]}
+    for count in range(len(names), 0, -1):
+        for undone in itertools.combinations(sorted(names), count):
+            for section, name, values in _added(earlier := copy.deepcopy(config)):
+                if name in undone and section[name] == values.now:
+                    section[name] = values.was
+            yield earlier
 
 
 def _added(config: ConfigDict) -> Iterator[tuple[ConfigDict, str, NewDefault]]:

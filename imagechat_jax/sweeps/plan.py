@@ -45,9 +45,12 @@ def resumed(
     plan = make(spec, base, seeds, split, begun)
     if not begun or _run_keys(begun) & _run_keys(plan.layout):
         return plan
-    earlier = make(spec, migration.with_earlier_defaults(base), seeds, split, begun)
-    earlier.layout["flags"] = plan.layout["flags"]
-    return earlier if _run_keys(begun) & _run_keys(earlier.layout) else plan
+    for config in migration.earlier_versions(base):
+        earlier = make(spec, config, seeds, split, begun)
+        if _run_keys(begun) & _run_keys(earlier.layout):
+            earlier.layout["flags"] = plan.layout["flags"]
+            return earlier
+    return plan
 
 
 def _run_keys(layout: Mapping[str, Any]) -> set[str]:
