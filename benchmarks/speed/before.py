@@ -1,6 +1,7 @@
 """Our side of a row as another checkout has it: `python before.py CHECKOUT ROW FOLDER`.
 
-The package and the row's code are both that checkout's. It answers calls as peer.py does.
+The package and the row's code are both that checkout's. It answers calls as peer.py does, with
+the size of its work as the output.
 """
 
 import argparse
@@ -23,9 +24,10 @@ def serve(checkout, row, folder):
     paths = {name: path and Path(path) for name, path in job["paths"].items()}
     if not hasattr(run.ours, row):
         sys.exit(f"{checkout} has no row {row}.")
-    work = getattr(run.ours, row)(argparse.Namespace(**paths, vlm=job["vlm"]), job["repeats"])
+    work = getattr(run.ours, row)(argparse.Namespace(**paths, **job["options"]), job["repeats"])
     for line in sys.stdin:
-        print(json.dumps(run.timing.call(work.run, int(line))), flush=True)
+        took = run.timing.call(work.run, int(line))
+        print(json.dumps({**took, "output": [work.items, work.flops]}), flush=True)
 
 
 if __name__ == "__main__":

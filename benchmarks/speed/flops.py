@@ -1,6 +1,6 @@
 """The multiplications and additions that a piece of work needs, in its matrix products alone.
 
-Padding counts for nothing, so both sides are credited with the same work.
+Padding counts for nothing, so it lowers the share of the matrix-product rate.
 """
 
 import numpy as np
@@ -21,9 +21,15 @@ def generative_step(model, words, sources, targets):
     return _WITH_GRADIENTS * (_encoder(model.encoder, sources) + decoder)
 
 
-def beam_search(model, words, sources, width, steps):
-    targets = np.full(len(sources), steps)
-    return _encoder(model.encoder, sources) + _decoder(model, words, sources, targets, width)
+def lora_step(sizes, lora, tokens, targets):
+    """Frozen kernels need no gradient, and the backward pass stops below the adapted layers.
+
+    Attention's own products and the adapters are left out.
+    """
+    heads = sizes.num_attention_heads + sizes.num_key_value_heads
+    layer = sizes.hidden_size * (2 * heads * sizes.head_dim + 3 * sizes.intermediate_size)
+    passes = sizes.num_hidden_layers + min(lora.top_layers or np.inf, sizes.num_hidden_layers)
+    return 2.0 * (passes * layer * tokens + 2 * sizes.hidden_size * sizes.vocab_size * targets)
 
 
 def _encoder(sizes, lengths):
@@ -31,9 +37,9 @@ def _encoder(sizes, lengths):
     return 2.0 * sizes.layers * (per_token * lengths + 2 * sizes.width * lengths**2).sum()
 
 
-def _decoder(model, words, sources, targets, beams=1):
+def _decoder(model, words, sources, targets):
     width = model.encoder.width
     per_token = 6 * width**2 + 2 * width * model.encoder.feed_forward
     layer = targets * (per_token + width * (targets + 2 * sources))
-    each = beams * (model.decoder_layers * layer + targets * width * words)
+    each = model.decoder_layers * layer + targets * width * words
     return 2.0 * (each + model.decoder_layers * 2 * width**2 * sources).sum()

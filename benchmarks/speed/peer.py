@@ -1,7 +1,8 @@
 """The peers' side of each row: `python peer.py ROW FOLDER` sets up FOLDER/job.json.
 
 It then reads a call's number from each line of its input, and answers with a line of JSON.
-A row returns a function of that number, whose result, if any, must equal ours.
+A row returns a function of that number, whose result, if any, is compared with ours.
+ParlAI's rows leave their first weights in FOLDER, so that ours can run them too.
 A peer that is a program of its own returns its timing instead, as a dict.
 """
 
@@ -17,6 +18,25 @@ import torch
 import vlm_peer
 
 RESNET_BATCH = 8
+# On a GPU, our other rows multiply in TF32, which is JAX's default.
+FULL_PRECISION = ("beam", "resnet")
+
+
+def array(job, name):
+    return np.load(f"{job['folder']}/{name}.npy")
+
+
+def save_weights(job, model):
+    weights = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    np.savez(f"{job['folder']}/weights.npz", **weights)
+
+
+@torch.no_grad()
+def save_outputs(job, model, compute):
+    """Saves what the model makes of a few turns without dropout."""
+    model.eval()
+    np.save(f"{job['folder']}/outputs.npy", compute(job["batches"][0][: job["checked"]]).cpu())
+    model.train()
 
 
 def parlai_options(owner, job, **changes):
@@ -29,7 +49,7 @@ def parlai_options(owner, job, **changes):
     opt = parser.parse_args(["--datapath", job["folder"]])
     sizes, words = job["config"]["model"]["encoder"], DictionaryAgent(opt)
     words.add_to_dict(job["words"])
-    words.save(f"{job['folder']}/words.dict")
+    words.save(f"{job['folder']}/words.dict", sort=False)  # So that the ids are ours.
     opt.update(
         dict_file=f"{job['folder']}/words.dict",
         embedding_size=sizes["width"],
@@ -38,7 +58,7 @@ def parlai_options(owner, job, **changes):
         ffn_size=sizes["feed_forward"],
         **{name: sizes[name] for name in ("dropout", "attention_dropout", "relu_dropout")},
         learningrate=job["config"]["train"]["learning_rate"],
-        image_features_dim=job["photo_width"],
+        image_features_dim=array(job, "photos").shape[1],
         no_cuda=job["device"] == "cpu",
         **changes,
     )
@@ -65,21 +85,34 @@ def retrieval(job):
             if isinstance(layer, torch.nn.Dropout):
                 layer.p = sizes[rate]
     optimizer = torch.optim.Adam(model.parameters(), opt["learningrate"])
-    photos = list(torch.rand(len(job["batches"][0]), job["photo_width"], device=job["device"]))
+    photos = torch.from_numpy(array(job, "photos")).to(job["device"])
+
+    def inputs(turns):
+        histories = ["\n".join(turn["history"]) for turn in turns]
+        seen, styles = [photos[turn["photo"]] for turn in turns], [turn["style"] for turn in turns]
+        return seen, styles, histories if any(histories) else None
+
+    def scores(turns):
+        """One turn at a time, since ParlAI gives a whole batch a history or none."""
+        contexts = [model(*inputs([turn]), None, 1)[2] for turn in turns]
+        return torch.cat(contexts) @ model.forward_text_encoder([t["reply"] for t in turns]).T
 
     def work(number):
-        turns = job["batches"][number]
-        styles, replies = ([turn[key] for turn in turns] for key in ("style", "reply"))
-        histories = ["\n".join(turn["history"]) for turn in turns]
-        optimizer.zero_grad()
-        model(photos, styles, histories, replies, batchsize=len(turns))[0].backward()
-        optimizer.step()
+        for step in job["calls"][number]:
+            optimizer.zero_grad()
+            for start in range(job["slices"]):
+                turns = job["batches"][step][start :: job["slices"]]
+                replies = [turn["reply"] for turn in turns]
+                model(*inputs(turns), replies, batchsize=len(turns))[0].backward()
+            optimizer.step()
 
+    save_weights(job, model)
+    save_outputs(job, model, scores)
     return work
 
 
-def generator_and_batches(job, **changes):
-    """Tokenising and padding are done here, outside the timing."""
+def generator(job, **changes):
+    """Returns the agent, and a function that tokenises and pads turns."""
     from parlai.agents.image_seq2seq.image_seq2seq import ImageSeq2seqAgent
 
     opt, _ = parlai_options(
@@ -92,31 +125,39 @@ def generator_and_batches(job, **changes):
         include_image_token=False,
         **changes,
     )
-    agent = ImageSeq2seqAgent(opt)
+    agent, photos = ImageSeq2seqAgent(opt), torch.from_numpy(array(job, "photos"))
+    save_weights(job, agent.model)
 
     def observe(turn):
-        text, image = "\n".join([turn["style"], *turn["history"]]), torch.rand(job["photo_width"])
+        text, image = "\n".join([turn["style"], *turn["history"]]), photos[turn["photo"]]
         agent.reset()
         message = {"text": text, "labels": [turn["reply"]], "image": image, "episode_done": True}
         return agent.observe(message)
 
-    batches = [agent.batchify(list(map(observe, turns))) for turns in job["batches"]]
-    return agent, [batch.to(job["device"]) for batch in batches]
+    return agent, lambda turns: agent.batchify(list(map(observe, turns))).to(job["device"])
 
 
 def generative(job):
-    agent, batches = generator_and_batches(job)
+    agent, batchify = generator(job)
+    batches = list(map(batchify, job["batches"]))  # Outside the timing.
+
+    def reply_losses(turns):
+        batch = batchify(turns)
+        logits = agent.model(*agent._model_input(batch), ys=batch.label_vec)[0]
+        return agent.criterion(logits.transpose(1, 2), batch.label_vec).sum(dim=1)
 
     def work(number):
-        agent._local_metrics.clear()
-        agent.train_step(batches[number])
+        for step in job["calls"][number]:
+            agent._local_metrics.clear()
+            agent.train_step(batches[step])
 
+    save_outputs(job, agent.model, reply_losses)
     return work
 
 
 def beam(job):
     search = job["search"]
-    agent, batches = generator_and_batches(
+    agent, batchify = generator(
         job,
         inference="beam",
         beam_size=search["width"],
@@ -124,12 +165,14 @@ def beam(job):
         beam_block_ngram=search["block_ngram"],
     )
     agent.model.eval()
+    batches = list(map(batchify, job["batches"]))  # Outside the timing.
 
     @torch.no_grad()
     def work(number):
         found, _ = agent._generate(batches[number], search["width"], search["max_length"])
         for tokens, *_ in found:
             agent._v2t(tokens)
+        return [tokens.tolist() for tokens, *_ in found]
 
     return work
 
@@ -168,11 +211,10 @@ def resnet(job):
 def search(job):
     import faiss
 
-    random = np.random.default_rng(0)
-    index = faiss.IndexFlatIP(job["shape"][1])
-    index.add(random.random(job["shape"], np.float32))
-    queries = random.random((1 + job["repeats"], index.d), np.float32) - 0.5
-    return lambda number: index.search(queries[number, None], 10)[1][0]
+    vectors, queries = array(job, "vectors"), array(job, "queries")
+    index = faiss.IndexFlatIP(vectors.shape[1])
+    index.add(vectors)
+    return lambda number: [index.search(query[None], 10)[1][0] for query in queries[number]]
 
 
 ROWS = {row.__name__: row for row in (retrieval, generative, beam, resnet, search, *vlm_peer.ROWS)}
@@ -181,6 +223,8 @@ ROWS = {row.__name__: row for row in (retrieval, generative, beam, resnet, searc
 def serve(row, folder, answers):
     job = {**json.loads(Path(folder, "job.json").read_text()), "folder": folder}
     work, outputs = ROWS[row](job), []
+    uses_tf32 = row not in FULL_PRECISION
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = uses_tf32
 
     def finish(number):
         outputs.append(work(number))
@@ -191,13 +235,12 @@ def serve(row, folder, answers):
         took = timing.call(finish, int(line))
         if isinstance(output := outputs.pop(), dict):
             took, output = took | output, None
-        print(json.dumps({**took, "output": np.asarray(output).tolist()}), file=answers)
+        print(json.dumps({**took, "output": output}, default=lambda x: x.tolist()), file=answers)
         answers.flush()
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False
     answers = sys.stdout
     with contextlib.redirect_stdout(sys.stderr):  # ParlAI prints.
         serve(*sys.argv[1:], answers)

@@ -21,6 +21,7 @@ ROWS = {
     "decode_int8": ("SmolVLM: decoding, 8-bit", "tokens", "llama.cpp"),
     "lora": ("SmolVLM: LoRA training", "tokens", "PEFT"),
 }
+BFLOAT16 = "_bfloat16"  # Ends the name of a row's second form, which has no peer.
 
 
 def cores():
@@ -50,18 +51,12 @@ def save(folder, name, results, tables):
     (folder / f"{name}.md").write_text(tables + "\n")
 
 
-def speed_tables(results):
-    rows = results["rows"]
-    parts = [table([_row(name, row) for name, row in rows.items()]), f"{results['machine']}."]
-    if any(row.keys() & {"peer", "before"} for row in rows.values()):
-        parts[-1] += " Brackets hold the quartiles of a ratio over pairs of calls."
-    if halved := {name: row for name, row in rows.items() if "bfloat16" in row}:
-        rate = results["bfloat16_rate"]
-        parts += [
-            table([_bfloat16_row(name, row, rate) for name, row in halved.items()]),
-            f"Utilisation is of a bfloat16 product's {rate / 1e9:,.0f} GFLOP/s.",
-        ]
-    return "\n\n".join(parts)
+def speed_table(results):
+    rows = [_row(name, row) for name, row in results["rows"].items()]
+    columns = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+    filled = [{name: row.get(name, "") for name in columns} for row in rows]
+    note = "Brackets hold the quartiles of a ratio over the turns."
+    return f"{table(filled)}\n\n{results['machine']}. {note}"
 
 
 def _speed(row, side):
@@ -77,11 +72,20 @@ def _ratio(row, side):
     return f"**{middle:.2f}x** ({low:.2f} to {high:.2f})"
 
 
+def _share(row):
+    """Our rate of useful arithmetic, over that of the square product in the same turn."""
+    ours, square = (np.array(row[side]["each"]) for side in ("ours", "matrix"))
+    rates = row["matrix"]["flops"] / square
+    shares = row["flops"][: len(ours)] / ours / rates
+    return f"{np.median(shares):.0%} of {np.median(rates) / 1e9:,.0f} GFLOP/s"
+
+
 def _row(name, row):
-    work, unit, peer = ROWS[name]
+    work, unit, peer = ROWS[name.removesuffix(BFLOAT16)]
     cells = {
-        "Work": work,
+        "Work": work + (", bfloat16" if name.endswith(BFLOAT16) else ""),
         "Ours": f"{_speed(row, 'ours')} {unit}/s",
+        "Turns": str(len(row["ours"]["each"])),
         "Compiling": f"{row['ours']['compile_seconds']:.1f} s",
     }
     if "before" in row:
@@ -92,18 +96,11 @@ def _row(name, row):
             "Peer": f"{peer}: {_speed(row, 'peer')}",
             "Ratio": _ratio(row, "peer"),
             "Busy cores, ours and the peer's": " and ".join(busy),
+            "Gap in outputs": f"{row['gap']:.1g}" if "gap" in row else "",
         }
+    if "matrix" in row:
+        cells["Share of the matrix-product rate"] = _share(row)
     return cells
-
-
-def _bfloat16_row(name, row, rate):
-    work, unit, *_ = ROWS[name]
-    return {
-        "Work": work,
-        "Ours in bfloat16": f"{_speed(row, 'bfloat16')} {unit}/s",
-        "Utilisation": f"{row['flops'] / row['bfloat16']['seconds'] / rate:.0%}",
-        "Compiling": f"{row['bfloat16']['compile_seconds']:.1f} s",
-    }
 
 
 def scale_table(results):

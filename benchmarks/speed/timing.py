@@ -1,5 +1,6 @@
 """The one stopwatch, for both sides. It needs nothing outside the standard library."""
 
+import math
 import statistics
 import time
 
@@ -18,16 +19,21 @@ def call(work, number):
     return {"wall": wall - _covered(compiling), "cpu": cpu, "compiling": _covered(compiling)}
 
 
-def in_turns(sides, repeats):
+def in_turns(sides, repeats, seconds=math.inf):
     """Gives each side call 0 to warm up, then each call 1, and so on. A side returns a `call`.
 
     A shared machine's speed drifts within seconds, and this way all sides meet the same drift.
+    After the warm-up and two timed turns, no turn starts once `seconds` have been spent.
     """
-    calls = {name: [] for name in sides}
+    calls, deadline = {name: [] for name in sides}, math.inf
     for number in range(1 + repeats):
         for name, side in sides.items():
             time.sleep(_REST_SECONDS)
             calls[name].append(side(number))
+        if not number:
+            deadline = time.monotonic() + seconds
+        elif number >= 2 and time.monotonic() > deadline:
+            break
     return {name: _summary(made) for name, made in calls.items()}
 
 

@@ -161,7 +161,7 @@ def lora(job):
     photo = torch.tensor(job["photo"]).to(device, dtype)
     steps = [micro_batches(talks, device) for talks in job["steps"]]
 
-    def work(number):
+    def step(number):
         total, targets = 0.0, sum(is_target.sum() for _, is_target in steps[number])
         for ids, is_target in steps[number]:
             with torch.autocast(device, dtype, enabled=dtype != torch.float32):
@@ -178,7 +178,7 @@ def lora(job):
         optimizer.zero_grad()
         return total
 
-    return work
+    return lambda number: [step(each) for each in job["calls"][number]][-1]
 
 
 ROWS = (tile, decode, decode_int8, lora)
