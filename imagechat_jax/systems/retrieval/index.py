@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,11 +17,14 @@ from imagechat_jax.core import manifest, storage
 from imagechat_jax.data.replies import ANY_TURN, Candidate
 from imagechat_jax.errors import UserError
 from imagechat_jax.systems.retrieval.bonuses import Bonuses
+from imagechat_jax.systems.retrieval.quantised import QuantisedVectors
 from imagechat_jax.systems.retrieval.subjects import Subjects
 from imagechat_jax.training.dialogue_task import DialogueTask
 
 _FORMAT, _VERSION = "imagechat index", 2
 _EXAMPLES = ("photo_examples", "remark_examples")
+_LARGE = 2**25  # Numbers in an index. Below this, one exact pass takes a few milliseconds.
+_SHORTLIST = 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,16 +42,40 @@ class Index:
 
     def search(self, context: np.ndarray, turn: int, bonus: Any = 0.0) -> Iterator[int]:
         """Yields all replies' places, best first: those fit for this turn, then the rest."""
+        fits = self._fit_to_open if turn == 1 else self._fit_to_follow
+        leaders = self._leaders(context, fits, bonus) if self.vectors.size >= _LARGE else []
+        yield from leaders
         scores = self.vectors @ context
         scores += bonus
-        # Any later turn can follow any other, but only an opener can open.
-        fits = (self._turns == ANY_TURN) | ((self._turns == 1) == (turn == 1))
+        scores[leaders] = -np.inf
         for pool in (fits, ~fits):
             yield from best_first(np.where(pool, scores, -np.inf))
 
+    def _leaders(self, context: np.ndarray, fits: np.ndarray, bonus: Any) -> list[int]:
+        """Returns as many of the best places, in order, as a pass over 8-bit vectors can prove."""
+        bounds = np.where(fits, self._quantised.upper_bounds(context) + bonus, -np.inf)
+        shortlist = list(itertools.islice(best_first(bounds, _SHORTLIST), _SHORTLIST))
+        if not shortlist:
+            return []
+        places = np.sort(shortlist)
+        scores = self.vectors[places] @ context
+        scores += np.broadcast_to(bonus, bounds.shape)[places]
+        # No reply off the shortlist can score above the lowest bound on it.
+        is_sure = scores > bounds[shortlist[-1]]
+        return places[is_sure][np.argsort(-scores[is_sure], kind="stable")].tolist()
+
     @functools.cached_property
-    def _turns(self) -> np.ndarray:
-        return np.array([reply.turn for reply in self.replies], np.int32)
+    def _quantised(self) -> QuantisedVectors:
+        return QuantisedVectors(self.vectors)
+
+    @functools.cached_property
+    def _fit_to_open(self) -> np.ndarray:
+        return np.array([reply.turn in (ANY_TURN, 1) for reply in self.replies], bool)
+
+    @functools.cached_property
+    def _fit_to_follow(self) -> np.ndarray:
+        """Any later turn can follow any other."""
+        return np.array([reply.turn != 1 for reply in self.replies], bool)
 
     def save(self, folder: Path, quantised: bool = False) -> None:
         storage.write_bytes(folder / manifest.INDEX, self.to_bytes(quantised))
