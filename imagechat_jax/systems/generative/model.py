@@ -13,6 +13,8 @@ from imagechat_jax.nn.losses import MASKED
 from imagechat_jax.nn.transformer import KeysValues
 from imagechat_jax.text.vocabulary import NEWLINE, START, UNKNOWN
 
+_WORD_BLOCK = 2048  # Word vectors that stay in a CPU's cache.
+
 
 @struct.dataclass
 class Context:
@@ -144,9 +146,27 @@ class Generator(nn.Module):
         return (self.words[ids] * width**0.5 + codes).astype(self.dtype)
 
     def _logits(self, x: jax.Array, has_word: jax.Array | None) -> jax.Array:
-        logits = x.reshape(-1, x.shape[-1]) @ self.words.T.astype(x.dtype)
+        logits = word_scores(x.reshape(-1, x.shape[-1]), self.words.astype(x.dtype))
         logits = logits.reshape(*x.shape[:-1], -1).astype(jnp.float32)
         if has_word is not None:
             logits += has_word * self.copy_rates * (1 + self.copy_gate(x))
         bias = self.word_bias if self.output_bias else jnp.zeros(self.vocabulary)
         return logits + bias.at[START].set(MASKED)
+
+
+@jax.custom_vjp
+def word_scores(x: jax.Array, words: jax.Array) -> jax.Array:
+    """Maps [N, D] to [N, V]. The gradient sums over the vocabulary a block at a time."""
+    return x @ words.T
+
+
+def _scores_backward(saved: tuple, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, words = saved
+    # XLA's CPU backend does not block so long a sum itself, and loses a third of its speed.
+    size = _WORD_BLOCK if jax.default_backend() == "cpu" else len(words)
+    blocks = (slice(start, start + size) for start in range(0, len(words), size))
+    of_x = sum(jnp.dot(gradient[:, b], words[b], preferred_element_type="float32") for b in blocks)
+    return jnp.asarray(of_x, x.dtype), jnp.einsum("nv,nd->vd", gradient, x)
+
+
+word_scores.defvjp(lambda x, words: (x @ words.T, (x, words)), _scores_backward)
