@@ -46,6 +46,7 @@ class Encoder(abc.ABC):
     revision: str | None = None  # The hub commit that its files come from.
     can_narrow: ClassVar[bool] = False  # Whether its layers accept bfloat16 kernels.
     is_built_in: ClassVar[bool] = False  # If so, `identity` alone decides its features.
+    leaves_cores_idle: ClassVar[bool] = False  # If so, a CPU runs two of its batches at once.
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -62,10 +63,6 @@ class Encoder(abc.ABC):
     @abc.abstractmethod
     def batch_size(self) -> int:
         """How many inputs a device takes at once."""
-
-    @property
-    def compiler_options(self) -> dict[str, str]:
-        return {}
 
     @functools.cached_property
     def network(self) -> Network:

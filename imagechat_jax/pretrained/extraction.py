@@ -6,7 +6,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -124,7 +124,9 @@ def computed(
         variables = precision.of_weights(variables)
     if mesh.size > 1:
         variables = sharding.to_devices(variables, sharding.replicated(mesh))
-    forward = _forward(module, outputs, mesh, tuple(encoder.compiler_options.items()))
+    forward = _forward(module, outputs, mesh)
+    # Several devices must all meet their batches in the same order.
+    overlaps = encoder.leaves_cores_idle and jax.default_backend() == "cpu" and mesh.size == 1
     starts = range(0, len(items), size)
 
     def read_from(start: int) -> tuple[np.ndarray, np.ndarray]:
@@ -137,13 +139,15 @@ def computed(
             batch = upcoming.result()
             if start + size < len(items):
                 upcoming = reader.submit(read_from, start + size)
-            yield forward(variables, *sharding.from_host_rows(batch, mesh))
+            run = functools.partial(forward, variables, *sharding.from_host_rows(batch, mesh))
+            # The first batch compiles, which two threads would both do.
+            yield runners.submit(run) if overlaps and start else run()
         yield None
 
-    with ThreadPoolExecutor(1) as reader:
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(2) as runners:
         # The next batch is queued before this one is fetched, so the device never waits.
         for start, (result, _) in zip(starts, itertools.pairwise(started()), strict=True):
-            features, ok = jax.device_get(result)
+            features, ok = jax.device_get(result.result() if isinstance(result, Future) else result)
             count = len(items) - start
             yield {name: rows[:count] for name, rows in features.items()}, ok[:count]
 
@@ -154,14 +158,12 @@ def _dtype(output: str) -> type:
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(
-    module: nn.Module, outputs: tuple[str, ...], mesh: Mesh, options: tuple[tuple[str, str], ...]
-) -> Callable[..., Any]:
+def _forward(module: nn.Module, outputs: tuple[str, ...], mesh: Mesh) -> Callable[..., Any]:
     def forward(variables: Any, inputs: jax.Array, ok: jax.Array) -> Any:
         features = encoders.run(module, variables, inputs)
         return {name: features[name] for name in outputs}, ok
 
-    return jax.jit(forward, out_shardings=sharding.replicated(mesh), compiler_options=dict(options))
+    return jax.jit(forward, out_shardings=sharding.replicated(mesh))
 
 
 def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:

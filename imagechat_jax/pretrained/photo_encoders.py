@@ -95,6 +95,7 @@ class SiglipImage(HubEncoder, Backbone):
 
 class ResNetBackbone(HubEncoder, Backbone):
     colours = resnet.Colours()
+    leaves_cores_idle = True
 
     def __init__(self, name: str, revision: str | None, published: bool) -> None:
         super().__init__(name, revision)
@@ -107,8 +108,9 @@ class ResNetBackbone(HubEncoder, Backbone):
         return {**super().identity, **files.departures(self.colours)}
 
     @property
-    def compiler_options(self) -> dict[str, str]:
-        return _convolution_options()
+    def batch_size(self) -> int:
+        # A thread's heap keeps no block of over 64 MB, and four photos need more.
+        return 2 if jax.default_backend() == "cpu" else super().batch_size
 
     def restore(self, record: Record) -> None:
         super().restore(record)
@@ -125,18 +127,8 @@ class Toy(Backbone):
     weights_digest = "toy"
     is_built_in = True
 
-    @property
-    def compiler_options(self) -> dict[str, str]:
-        return _convolution_options()
-
     def build(self) -> Network:
         return _toy()
-
-
-def _convolution_options() -> dict[str, str]:
-    # JAX 0.10's default convolutions leave cores idle, which costs a ResNet a tenth of its speed.
-    is_slow = jax.default_backend() == "cpu" and jax.__version_info__ < (0, 11)
-    return {"xla_cpu_experimental_ynn_fusion_type": ""} if is_slow else {}  # Eigen's instead.
 
 
 # The parts of one model each open the backbone, and share its weights through these caches.

@@ -49,6 +49,14 @@ def _normalise(x: jax.Array, own: bool, counted: jax.Array | None) -> jax.Array:
     return jnp.where(cells[:, None], y, 0).reshape(x.shape)
 
 
+def max_pool(x: jax.Array) -> jax.Array:
+    """3x3 windows at stride 2. On a CPU, `nn.max_pool` takes four times as long."""
+    _, height, width, _ = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
+    shifted = (x[:, i : i + height : 2, j : j + width : 2] for i in range(3) for j in range(3))
+    return functools.reduce(jnp.maximum, shifted)
+
+
 class ConvNorm(nn.Module):
     """A convolution followed by batch normalisation."""
 
@@ -118,7 +126,7 @@ class ResNet(nn.Module):
         mean, std = np.array([self.colours.mean, self.colours.std], np.float32)
         x = (pixels / 255.0 - mean) / std
         x = nn.relu(ConvNorm(self.stem, 7, 2, name="stem")(x, norm))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(x)
         maps = []
         for stage, depth in enumerate(self.depths):
             channels = self.stem * 2**stage * (4 if self.inner else 1)

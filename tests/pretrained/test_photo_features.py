@@ -42,6 +42,14 @@ def test_rows_follow_the_paths_and_unreadable_photos_are_named(paths, tmp_path, 
     assert not features.arrays["pooled"][~features.present].any()
 
 
+def test_batches_that_run_at_once_keep_their_order(paths):
+    backbone = backbones.load("toy")
+    alone = backbone(list(map(open_photo, paths)))["pooled"]
+    backbone.leaves_cores_idle = True
+    together = extraction.extract(backbone, paths).arrays["pooled"]
+    np.testing.assert_allclose(together, alone, atol=1e-5)
+
+
 def test_an_interrupted_extraction_keeps_its_chunks(paths, opened, monkeypatch):
     def interrupted(*arguments, compute=extraction.computed, **options):
         yield next(compute(*arguments, **options))

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+from flax import linen as nn
 from numpy.lib.stride_tricks import sliding_window_view
 
 from imagechat_jax.pretrained import resnet
@@ -45,3 +46,9 @@ def test_pooled_features_match():
     module, variables = resnet.from_torch(weights)
     pooled = jax.jit(module.apply)(variables, pixels[None])["pooled"][0]
     np.testing.assert_allclose(pooled, expected, atol=1e-4 * expected.max())
+
+
+def test_max_pool_is_flaxs_for_odd_and_even_sides():
+    x = np.random.RandomState(0).randn(2, 7, 6, 3).astype(np.float32)
+    expected = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    np.testing.assert_array_equal(jax.jit(resnet.max_pool)(x), expected)
