@@ -188,10 +188,11 @@ def resnet(job):
     size = RESNET_BATCH if job["device"] == "cpu" else len(job["paths"])
 
     def decode(path):
+        """As the model's preprocessor_config.json says."""
         image = Image.open(path).convert("RGB")
         sides = [int(256 * side / min(image.size)) for side in image.size]
-        left, top = (round((side - 224) / 2) for side in sides)
-        image = image.resize(sides, Image.Resampling.BILINEAR)
+        left, top = ((side - 224) // 2 for side in sides)
+        image = image.resize(sides, Image.Resampling.BICUBIC)
         return np.asarray(image.crop((left, top, left + 224, top + 224)))
 
     @torch.inference_mode()
