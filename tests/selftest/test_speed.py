@@ -5,6 +5,7 @@ import pytest
 
 from imagechat_jax import registry
 from imagechat_jax.core import configs
+from imagechat_jax.pretrained import linear
 from imagechat_jax.selftest import flops, runner, speed
 
 X, W = np.ones((3, 5), np.float32), np.ones((5, 5), np.float32)
@@ -15,12 +16,16 @@ def layer(x, w):
     return jnp.tanh(x @ w)
 
 
+def narrow_layer(x, w):
+    return jnp.tanh(linear.project(x, w, None, jnp.bfloat16))
+
+
 def stacked(body):
     return lambda x, w: jax.lax.scan(lambda x, _: (body(x, w), None), x, length=7)[0]
 
 
-def gradient(function):
-    return jax.grad(lambda x, w: function(x, w).sum(), argnums=(0, 1))
+def gradient(function, argnums=(0, 1)):
+    return jax.grad(lambda x, w: function(x, w).sum(), argnums)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +37,7 @@ def gradient(function):
         (stacked(layer), 7),
         (gradient(stacked(layer)), 21),
         (gradient(stacked(jax.checkpoint(layer))), 21),
+        (gradient(stacked(jax.checkpoint(narrow_layer)), argnums=0), 14),
     ],
 )
 def test_products_are_counted_through_loops_and_without_recomputation(function, products):

@@ -298,18 +298,20 @@ class Vlm(Task):
 
     def typical_examples(self, count: int) -> Examples:
         """Returns full rows. Each is a photo and then random tokens, all of them targets."""
-        columns = dict(super().typical_examples(count).columns)
         length, per_photo = self.config.train.row_length, self.sizes.tokens_per_tile
-        positions = np.tile(np.arange(length, dtype=np.int32), (count, 1))
-        ids = np.random.RandomState(0).randint(self.sizes.image_token_id, size=positions.shape)
+        random, positions = np.random.RandomState(0), np.tile(np.arange(length), (count, 1))
+        ids = random.randint(self.sizes.image_token_id, size=positions.shape)
         is_text = positions >= per_photo
-        columns.update(
-            ids=np.where(is_text, ids, -1).astype(np.int32),
-            ends=np.full_like(positions, length),
-            positions=positions,
-            weights=is_text.astype(np.int32),
-        )
-        return Examples(columns)
+        made_up = {
+            "ids": np.where(is_text, ids, -1),
+            "ends": np.full_like(positions, length),
+            "positions": positions,
+            "weights": is_text,
+        }
+        blank = self.blank_batch(1)
+        name, top = ("tiles", 256) if "tiles" in blank else ("photo_tokens", 1)
+        made_up[name] = random.uniform(0, top, (count, 1, *blank[name].shape[2:]))
+        return Examples({name: c.astype(blank[name].dtype) for name, c in made_up.items()})
 
     # Loss and scores.
 
