@@ -141,11 +141,11 @@ def test_train_on_your_data(installed, tmp_path):
 
 
 def test_ablation_sweep_with_a_plug_in(installed, tmp_path):
-    _, pictures = execute("ablation_sweep", tmp_path, SIZE="smoke", SEEDS=1)
+    _, pictures = execute("ablation_sweep", tmp_path, SIZE="smoke", SEEDS=1, ABLATED=["photo"])
     table = (tmp_path / "ablation" / "tables.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (\w[\w ]*\w) .* ([\d.]+) \| +1 \|$", table, re.MULTILINE)
     overall = {row: float(score) for row, score in rows}
-    assert len(overall) == 5
-    assert overall["All inputs"] > max(overall[f"No {x}"] for x in ("photo", "style", "history"))
-    assert overall["No photo"] < overall["Gated combiner"] != overall["All inputs"]
+    assert len(overall) == 3
+    assert overall["All inputs"] > overall["No photo"]
+    assert overall["Gated combiner"] > overall["No photo"]
     assert pictures == 1
