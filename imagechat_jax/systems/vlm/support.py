@@ -34,12 +34,24 @@ def supported(sentence: str, facts: Sequence[Fact], present: Iterable[str]) -> s
     return ""
 
 
+def is_news(answer: str, known: str) -> bool:
+    """Whether an answer has a word that `known` lacks, in any form."""
+    return bool(_stems(answer) - _stems(known))
+
+
+def is_colour(answer: str) -> bool:
+    return bool(words := _words(answer) - {"and"}) and words <= _COLOURS
+
+
 def _tells(text: str, fact: Fact) -> bool:
-    said, answer = _words(text), _words(fact.answer) - _SMALL_WORDS
-    names = mentions.with_kinds(mentions.named_in(text))
+    said, names = _words(text), mentions.with_kinds(mentions.named_in(text))
     has_thing = fact.thing in ("", "person") or fact.thing in names or _words(fact.thing) <= said
-    has_answer = bool({word[:4] for word in answer} & {word[:4] for word in said})
+    has_answer = bool(_stems(fact.answer) & _stems(text))
     return has_thing and has_answer and len(text.split()) >= _LEAST_WORDS
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in _words(text) - _SMALL_WORDS}
 
 
 def _words(text: str) -> set[str]:
