@@ -31,7 +31,7 @@ NARROWER = {
 
 
 COMPANION = {
-    "decoding.guidance": 1.0,
+    "decoding.guidance": 0.4,  # Chosen on openers about COCO's valid photos.
     "decoding.guide_answers": False,
     "decoding.block_ending_ngram": 3,
     "model.detector": owlvit_files.BASE,

@@ -15,8 +15,10 @@ for package in ./*.whl "git+file://$checkout"; do
   echo "From $package:"
   "$uv" venv --quiet --clear --python="$python" env
   "$uv" pip install --quiet --python=env --constraint=source/constraints.txt "$package"
+  env/bin/imagechat ask photo.jpg --question="What drink is this?" | grep -iE 'coffee|espresso'
   env/bin/imagechat chat photo.jpg --model=starter:retrieval --style=Witty |
     grep -F 'except a second helping'
   env/bin/imagechat narrate photo.jpg --model=starter:narrative |
     grep -F 'The table is made of wood.'
 done
+env/bin/imagechat narrate photo.jpg | grep -E 'cup|coffee'

@@ -15,7 +15,7 @@ import numpy as np
 from imagechat_jax.core import progress
 from imagechat_jax.data import chats
 from imagechat_jax.pretrained.smolvlm_inputs import EncodedPhoto, Message
-from imagechat_jax.systems.vlm import photo_tokens, presets, prompts, story
+from imagechat_jax.systems.vlm import inquiry, photo_tokens, presets, prompts
 from imagechat_jax.systems.vlm.engine import Engine
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.speaker import Speaker
@@ -79,7 +79,7 @@ def _story(told: Record) -> Iterator[Record]:
         # A model that asks "Is it ...?" tends to answer itself with a yes.
         if (fact.thing or n == 0) and not _YES_OR_NO.match(fact.question):
             yield _record(photo, prompts.question(None, fact.thing), fact.question)
-    if story.ASKS_TASTE.search(told["question"]):
+    if inquiry.ASKS_TASTE.search(told["question"]):
         yield _record(photo, prompts.preference(None, told["choices"]), told["question"])
 
 

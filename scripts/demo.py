@@ -1,4 +1,4 @@
-"""Trains a tiny model on synthetic scenes, then tries the starters on a real photo.
+"""Trains a tiny model on synthetic scenes, then tries the companion on a real photo.
 
 python scripts/demo.py WORKDIR
 """
@@ -10,6 +10,8 @@ from pathlib import Path
 import imagechat_jax
 from imagechat_jax.core.manifest import STARTERS
 from imagechat_jax.data import synthetic
+
+MESSAGES = [("Witty", "What is next to the cup?"), ("Gloomy", "I start every day with one.")]
 
 
 def talk(bot: imagechat_jax.Chatbot, photo: Path, styles: list[str]) -> None:
@@ -29,10 +31,15 @@ def synthetic_scenes(workdir: str) -> None:
 
 
 def real_photo() -> None:
-    print("\n2. The starter models on a real photo. The first run fetches 0.9 GB.", flush=True)
+    print("\n2. The companion on a real photo. The first run fetches 1.6 GB.", flush=True)
     photo = STARTERS / "photo.jpg"
-    talk(imagechat_jax.Chatbot(), photo, ["Witty", "Sweet", "Gloomy", "Curious"])
-    print(f"  Narrative: {imagechat_jax.Narrator().narrate(photo).text}")
+    conversation = imagechat_jax.Conversation(photo, "Witty")
+    print(f"  {conversation.say().text}")
+    for style, said in MESSAGES:
+        conversation.style = style
+        print(f"> {said}\n  {style}: {conversation.say(said).text}", flush=True)
+    conversation.style = ""
+    print(f"  Its story: {conversation.narrate().text}")
     print("\nTry your own: .venv/bin/imagechat chat PHOTO --style=Witty")
 
 

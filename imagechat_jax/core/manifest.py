@@ -13,7 +13,7 @@ from imagechat_jax.errors import UserError
 
 MANIFEST, INDEX, RUN_RECORD = "model.json", "replies.index", "run.json"
 STARTERS = Path(__file__).parents[1] / "starters"
-DEFAULT_CHAT, DEFAULT_NARRATOR = "starter:retrieval", "starter:narrative"
+DEFAULT_CHAT = DEFAULT_NARRATOR = "starter:companion"
 
 _FORMAT, _VERSION = "imagechat model", 2
 

@@ -14,10 +14,22 @@ from imagechat_jax.training.model_folder import ModelFolder
 REPLIES = read_replies(manifest.STARTERS / "replies.tsv")
 
 
-def test_they_take_at_most_30_megabytes():
-    assert (
-        sum(path.stat().st_size for path in manifest.STARTERS.rglob("*") if path.is_file()) < 30e6
-    )
+def size(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def test_the_companion_takes_at_most_15_megabytes_and_the_others_30():
+    companion = size(manifest.STARTERS / "companion")
+    assert companion < 15e6 and size(manifest.STARTERS) - companion < 30e6
+
+
+def test_the_default_is_a_whole_adapter_on_the_500m_with_a_detector():
+    folder = ModelFolder(manifest.DEFAULT_CHAT)
+    part = folder.stored_part("vlm")
+    assert folder.config.data.source == folder.config.data.images == ""
+    assert folder.config.model.base == "hf://HuggingFaceTB/SmolVLM-500M-Instruct"
+    assert folder.config.model.detector.startswith("hf://google/owlvit")
+    assert part.variables["params"]["decoder"]["lora"] and len(part.photo_digests) > 900
 
 
 @pytest.mark.parametrize("name", ["retrieval", "narrative"])

@@ -7,33 +7,36 @@ from PIL import Image
 
 from imagechat_jax import Conversation, Narrator, Profile, abilities, load_model
 from imagechat_jax.conversation.results import Answer
-from imagechat_jax.systems.vlm import prompts, serving, support
+from imagechat_jax.systems.vlm import prompts, serving, story, support
 from imagechat_jax.systems.vlm.companion import Companion
+from imagechat_jax.systems.vlm.inquiry import Inquiry
 from imagechat_jax.systems.vlm.prompts import Fact
 from imagechat_jax.systems.vlm.regions import Thing
-from imagechat_jax.systems.vlm.story import Story
 
 DOG, KITE = Thing("dog", (0, 0, 50, 50), 0.99), Thing("kite", (60, 0, 90, 20), 0.5)
 GHOST = Thing("cat", (5, 5, 9, 9), 0.5)
+PERSON, SKIS = Thing("person", (0, 0, 9, 70), 1.0), Thing("skis", (0, 60, 30, 70), 0.9)
+WHOLE = (0, 0, 100, 80)
 ANSWERS = {
     "Is there a kite in the photo?": Answer("yes", 0.9),
-    "Is there a cat in the photo?": Answer("yes", 0.55),
+    "Is there a cat in the photo?": Answer("yes", 0.4),
+    "What color is the dog?": Answer("brown", 0.1),
     "What is the dog doing?": Answer("running", 0.8),
-    "What color is the kite?": Answer("green", 0.1),
-    "Where is the kite?": Answer("sky", 0.7),
-    "What kind of place is this?": Answer("unknown", 0.9),
-    "What is in the background?": Answer("trees", 0.7),
+    "What color is the kite?": Answer("green", 0.9),
+    "Where is the green kite?": Answer("sky", 0.7),
 }
 WRITTEN = {
-    "Describe this photo in one short sentence.": "A dog on a beach.",
+    "Write a long caption for this photo.": "A dog is on a beach. It is mine.",
+    "Describe the background in one short sentence.|In the background we see": "trees.",
+    "Describe what they wear in one short sentence.|They wear": "a hat and a black coat.",
     "Ask a question about the dog.": "What is the dog doing?",
     "Ask a question about the kite.": "What color is the kite?",
-    "a dog on a beach": "A dog has the beach to itself.",
-    "running": "The dog is running, and a cat is after it.",
-    "a kite": "It flies very high.",
-    "a kite|The kite": " flies above it all.",
-    "green": "The kite is bright green.",
-    "sky": "A kite hangs in the sky.",
+    "a dog is on a beach": "A dog has the beach to itself.",
+    "running": "The dog is running, and it will win, and a cat is after it.",
+    "sky": "It flies very high.",
+    "sky|The kite": " is green in the sky.",
+    "a kite and some skis": "A kite and some skis are nearby.",
+    "a hat and a black coat": "She wears a hat and a black coat, and that is a good thing.",
     "trees": "Three red trees stand behind.",
 }
 
@@ -48,50 +51,61 @@ class Scripted:
 
     def prompt(self, messages, start=""):
         content = messages[-1].content
-        return (content if isinstance(content, str) else content[-1]).split("? ")[-1], start
+        text = content if isinstance(content, str) else content[-1]
+        return text.split("? ")[-1].split("\nReply")[0], start
 
     def reply(self, prompt, options, cache):
-        text = WRITTEN["|".join(filter(None, prompt))]
+        text = WRITTEN.get("|".join(filter(None, prompt)), " and a horse.")
         return types.SimpleNamespace(text=text, ids=tuple(text))
 
     def generate(self, prompts, options, cache):
         return [[self.reply(prompt, options, cache)] for prompt in prompts]
 
     def answers(self, photo, questions, cache):
-        return [ANSWERS[question] for question in questions]
+        return [ANSWERS.get(question, Answer("unknown", 0.9)) for question in questions]
 
 
-@pytest.fixture
-def story(monkeypatch):
-    monkeypatch.setattr(prompts, "guarding_endings", lambda tokenizer, prompt: prompt)
-    return Story(Scripted(), object(), (100, 80), [DOG, GHOST, KITE])
+@pytest.fixture(autouse=True)
+def unguarded(request, monkeypatch):
+    if "tiny" not in request.fixturenames:
+        monkeypatch.setattr(prompts, "guarding_endings", lambda tokenizer, prompt: prompt)
 
 
-def test_a_story_keeps_only_what_the_answers_support(story):
-    told = story.tell("", None, None)
+def inquiry(things=(DOG, GHOST, KITE)):
+    return Inquiry(Scripted(), object(), WHOLE[2:], things)
+
+
+def test_a_story_keeps_only_what_the_answers_support():
+    told = story.tell(inquiry(), "", None, None)
     assert [(s.text, s.question, s.answer, s.box) for s in told.sentences] == [
-        (
-            "A dog has the beach to itself.",
-            "What does this photo show?",
-            "a dog on a beach",
-            (0, 0, 100, 80),
-        ),
+        ("A dog is on a beach.", "What does this photo show?", "a dog is on a beach", WHOLE),
         ("The dog is running.", "What is the dog doing?", "running", DOG.box),
-        ("A kite hangs in the sky.", "Where is the kite?", "sky", KITE.box),
+        ("The kite is green in the sky.", "Where is the green kite?", "sky", KITE.box),
+        ("In the background we see trees.", "What is in the background?", "trees", WHOLE),
     ]
     assert told.focus is None
 
 
-def test_a_thing_with_no_sure_answer_is_only_named(story, monkeypatch):
-    monkeypatch.setitem(ANSWERS, "Where is the kite?", Answer("unknown", 0.9))
-    last = story.tell("", None, None).sentences[-1]
-    assert (last.text, last.answer) == ("The kite flies above it all.", "a kite")
+def test_a_style_may_add_a_mood_but_no_thing():
+    first, second, *_ = story.tell(inquiry(), "Cheerful", None, None).sentences
+    assert first.text == "A dog has the beach to itself."
+    assert second.text == "The dog is running, and it will win."
 
 
-def test_a_lead_comes_straight_after_the_scene_and_gets_more_said_of_it(story, monkeypatch):
-    monkeypatch.setitem(ANSWERS, "What color is the kite?", Answer("green", 0.9))
-    told = story.tell("", KITE, None)
-    assert [s.box for s in told.sentences[1:]] == [KITE.box, KITE.box, DOG.box]
+def test_things_with_no_sure_answer_are_named_together(monkeypatch):
+    monkeypatch.setitem(ANSWERS, "Where is the green kite?", Answer("sky", 0.01))
+    rest = story.tell(inquiry([DOG, KITE, SKIS]), "", None, None).sentences[2]
+    assert (rest.text, rest.box) == ("A kite and some skis are nearby.", (0, 0, 90, 70))
+
+
+def test_a_long_answer_is_not_taken_for_a_name():
+    told = story.tell(inquiry([PERSON]), "", None, None)
+    assert told.sentences[1].text == "She wears a hat and a black coat."
+
+
+def test_a_lead_comes_straight_after_the_scene():
+    told = story.tell(inquiry(), "", KITE, None)
+    assert [s.box for s in told.sentences[1:3]] == [KITE.box, DOG.box]
     assert told.focus == KITE.box
 
 
@@ -103,11 +117,9 @@ def test_a_lead_comes_straight_after_the_scene_and_gets_more_said_of_it(story, m
         ("What do you think?", "What interests you most in this photo?"),
     ],
 )
-def test_the_choices_are_confirmed_things_and_each_answers_the_question(
-    story, monkeypatch, written, put
-):
+def test_the_choices_are_confirmed_things_and_each_answers_the_question(monkeypatch, written, put):
     monkeypatch.setitem(WRITTEN, "Ask what interests me here: dog, kite.", written)
-    asked = story.question(None)
+    asked = inquiry().question(None)
     assert (asked.text, asked.choices) == (put, ("dog", "kite"))
 
 

@@ -8,10 +8,10 @@ from PIL.Image import Image
 
 from imagechat_jax.conversation.profile import Choice, Profile
 from imagechat_jax.conversation.results import Box, Narrative, Question
-from imagechat_jax.systems.vlm import interests, memory, mentions, serving, story
+from imagechat_jax.systems.vlm import inquiry, interests, memory, mentions, serving, story
+from imagechat_jax.systems.vlm.inquiry import Inquiry
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.regions import Detector, Scan, Thing
-from imagechat_jax.systems.vlm.story import Story
 
 _TOPICS = 12  # Only a profile's newest are looked for.
 _FAINT = 0.05  # Below this score, the detector has not found what a person named.
@@ -24,11 +24,11 @@ class Companion(serving.Served):
     def __init__(self, *served: Any, detector: str) -> None:
         super().__init__(*served)
         self._detector = Detector(detector)
-        self._scans, self._stories = memory.ByPhoto[Scan](), memory.ByPhoto[Story]()
+        self._scans, self._inquiries = memory.ByPhoto[Scan](), memory.ByPhoto[Inquiry]()
 
     def question(self, photo: Image) -> Question:
-        with self._story(photo) as (told, cache):
-            return told.question(cache)
+        with self._inquiry(photo) as (known, cache):
+            return known.question(cache)
 
     def locate(self, photo: Image, words: str) -> Box:
         return self._detector.locate(self._scan(photo), words).box
@@ -54,14 +54,14 @@ class Companion(serving.Served):
             wanted = self._meant(scan, *chosen)
         else:
             wanted = interests.interesting(self._detector, scan, profile.topics[:_TOPICS], _HINTED)
-        with self._story(photo) as (told, cache):
+        with self._inquiry(photo) as (known, cache):
             # Neither an answer nor an interest may put a thing in the photo.
-            there = told.confirmed(wanted[:2], cache)
-            return told.tell(style, there[0] if there else None, cache)
+            there = known.confirmed(wanted[:2], cache)
+            return story.tell(known, style, there[0] if there else None, cache)
 
     def forget_conversations(self) -> None:
         super().forget_conversations()
-        self._stories = memory.ByPhoto[Story]()
+        self._inquiries = memory.ByPhoto[Inquiry]()
 
     def _meant(self, scan: Scan, question: str, answer: str) -> list[Thing]:
         """An answer such as "red" points to the thing that its question names."""
@@ -73,9 +73,9 @@ class Companion(serving.Served):
         return self._scans.get(photo, lambda: self._detector.scan(photo))
 
     @contextlib.contextmanager
-    def _story(self, photo: Image) -> Iterator[tuple[Story, KVCache]]:
-        things = self._detector.things(self._scan(photo), story.CANDIDATE)
+    def _inquiry(self, photo: Image) -> Iterator[tuple[Inquiry, KVCache]]:
+        things = self._detector.things(self._scan(photo), inquiry.CANDIDATE)
         with self.memory.recall(photo, ()) as (seen, cache):
             assert seen
-            new = Story(self.memory.speaker, seen, photo.size, things)
-            yield self._stories.get(photo, lambda: new), cache
+            new = Inquiry(self.memory.speaker, seen, photo.size, things)
+            yield self._inquiries.get(photo, lambda: new), cache

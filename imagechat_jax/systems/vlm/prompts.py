@@ -75,10 +75,12 @@ def description(photo: EncodedPhoto | None, about: str) -> list[Message]:
 
 
 def presence(thing: str) -> str:
-    return f"Is there {indefinite(thing)} in the photo?"
+    return f"Is there {indefinite(thing)} in the photo?".replace("Is there some", "Are there any")
 
 
 def indefinite(thing: str) -> str:
+    if thing.endswith("s") and not thing.endswith(("ss", "us")):  # Skis, but not a bus.
+        return f"some {thing}"
     return f"{'an' if thing[0] in 'aeiou' else 'a'} {thing}"
 
 

@@ -157,14 +157,14 @@ class Speaker:
         return cache
 
     def _prompts(self, turn: Turn, how: Decoding) -> tuple[Encoded, Encoded | None]:
-        """Returns the prompt and, for guidance, the same without its style."""
+        """Returns the prompt and, for guidance, the same without its photo and style."""
         photo, style, history = turn = self._fitted(turn, how.options.max_length)
         is_answer = bool(history) and english.requests(history[-1])
         is_guided = style and how.guidance and (how.guides_answers or not is_answer)
         prompt = self._prompt(turn)
         if how.guards_endings:
             prompt = prompts.guarding_endings(self.engine.tokenizer, prompt)
-        return prompt, self._prompt((photo, "", history)) if is_guided else None
+        return prompt, self._prompt((None, "", history)) if is_guided else None
 
     def _prompt(self, turn: Turn) -> Encoded:
         return self.engine.tokenizer.prompt(prompts.reply(*turn))

@@ -15,23 +15,30 @@ _COLOURS = mentions.word_set(
 _DETAILS = {*_NUMBERS[2:], *_COLOURS, "left", "right"}
 _SMALL_WORDS = mentions.word_set("a an the of in on at to and with is are it its for")
 _CLAUSE_END = re.compile(r"[,;:.!?] | (?=(?:and|but|as|while|which|so|with|like)\b)")
-_LEAST_WORDS = 4
+_LEAST_WORDS = 3
 
 
-def supported(sentence: str, facts: Sequence[Fact], present: Iterable[str]) -> str:
+def supported(
+    sentence: str, facts: Sequence[Fact], present: Iterable[str], shortest: bool = False
+) -> str:
     """Returns as much of a sentence about the last fact as holds, or "" if it loses that fact.
 
-    What it may not add is a thing, a colour, a number or a side. Moods and opinions pass.
+    What it may not add is a thing, a colour, a number or a side. Moods and opinions pass, unless
+    the `shortest` start is wanted that tells as much of the answer.
     """
     known = " ".join(f"{fact.thing}. {fact.question} {fact.answer}." for fact in facts)
     things = mentions.with_kinds({*present, *mentions.named_in(known)})
     ends = [match.start() for match in _CLAUSE_END.finditer(sentence)]
     whole = [sentence] if re.search(r"[.!?]['\"]?$", sentence) else []
-    for text in (*whole, *(sentence[:end].rstrip(",;:.!?") + "." for end in reversed(ends))):
-        is_true = mentions.named_in(text) <= things and _words(text) & _DETAILS <= _words(known)
-        if is_true and _tells(text, facts[-1]) and safety.allows_sentence(text):
-            return text
-    return ""
+    sound = [
+        text
+        for text in (*(sentence[:end].rstrip(",;:.!?") + "." for end in ends), *whole)
+        if mentions.named_in(text) <= things and _words(text) & _DETAILS <= _words(known)
+        if _tells(text, facts[-1]) and safety.allows_sentence(text)
+    ]
+    answer = _stems(facts[-1].answer)
+    order = sound if shortest else reversed(sound)
+    return max(order, key=lambda text: len(answer & _stems(text)), default="")
 
 
 def is_news(answer: str, known: str) -> bool:
@@ -46,6 +53,7 @@ def is_colour(answer: str) -> bool:
 def _tells(text: str, fact: Fact) -> bool:
     said, names = _words(text), mentions.with_kinds(mentions.named_in(text))
     has_thing = fact.thing in ("", "person") or fact.thing in names or _words(fact.thing) <= said
+    has_thing &= bool(fact.thing) or mentions.named_in(fact.answer) - {"person"} <= names
     has_answer = bool(_stems(fact.answer) & _stems(text))
     return has_thing and has_answer and len(text.split()) >= _LEAST_WORDS
 
