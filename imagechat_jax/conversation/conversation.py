@@ -1,6 +1,7 @@
 """One person's conversation about a photo: chat, questions, stories and what they teach."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from imagechat_jax.text import safety
 from imagechat_jax.training.model_folder import ModelFolder, load_model
 
 _Talk = tuple[tuple[Turn, ...], Profile]
+
+_PLACES = ("on the left", "on the right", "at the top", "at the bottom", "in the middle")
 
 
 class Conversation:
@@ -193,7 +196,7 @@ class Conversation:
         if not (name := self.name_region(box)):
             return Narrative(())
         turns = (*self._turns, Turn("message", f"Tell me about this: {name}."))
-        return self._narrate(turns, "What stands out in this photo?", name)
+        return self._narrate(turns, "What stands out in this photo?", self._singled_out(name, box))
 
     def state(self) -> dict[str, Any]:
         """Returns all but the photo and the model, as values that JSON can hold."""
@@ -272,6 +275,20 @@ class Conversation:
         story = narrator.narrate(photo, question, answer, profile, style=style)
         self._turns = (*turns, Turn("story", story.text, style)) if story.text else turns
         return story
+
+    def _singled_out(self, name: str, box: Box) -> str:
+        """Adds the box's place to a name that alone would lead to another such thing."""
+        if not self.can(abilities.Locates):
+            return name
+        narrator, photo = self._able(abilities.Locates)
+
+        def distance(words: str) -> float:
+            return math.dist(narrator.locate(photo, words), box)
+
+        x0, y0, x1, y1 = narrator.locate(photo, name)
+        if x0 <= (box[0] + box[2]) / 2 <= x1 and y0 <= (box[1] + box[3]) / 2 <= y1:
+            return name
+        return min((name, *(f"{name} {place}" for place in _PLACES)), key=distance)
 
     def _remembered(self, profile: Profile, question: str, answer: str) -> Profile:
         choices = profile.choices

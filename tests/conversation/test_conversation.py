@@ -144,6 +144,15 @@ def test_a_region_is_named_and_told_of(talk, model):
     assert texts(talk) == ["Tell me about this: a gull.", "A dog runs."]
 
 
+@pytest.mark.parametrize(
+    ("box", "meant"), [((1, 1, 1, 1), "a gull"), ((3, 1, 4, 2), "a gull on the right")]
+)
+def test_of_two_like_things_the_one_in_the_box_is_told_of(talk, model, box, meant):
+    model.locate = lambda photo, words: (3, 0, 4, 2) if "right" in words else (0, 0, 2, 2)
+    talk.tell_about(box)
+    assert model.told[0][1][1] == meant
+
+
 def test_a_model_does_what_it_can_and_says_what_it_cannot():
     with pytest.raises(UserError, match=r"fake cannot narrate\. It can chat\."):
         Conversation(PHOTO, model=Loaded(Talker())).narrate()

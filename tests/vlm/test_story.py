@@ -109,6 +109,31 @@ def test_a_lead_comes_straight_after_the_scene():
     assert told.focus == KITE.box
 
 
+def test_a_lead_outside_the_vocabulary_is_told_once(monkeypatch):
+    monkeypatch.setitem(ANSWERS, "Where is the leash?", Answer("sand", 0.9))
+    leash = Thing("leash", (1, 2, 3, 4), 0.2)
+    facts = inquiry().facts([leash, DOG], leash, None)
+    assert [fact.answer for fact, box in facts if box == leash.box] == ["sand"]
+
+
+def test_a_photo_with_no_things_still_has_choices():
+    assert inquiry([GHOST]).question(None).choices == ("the colours", "the mood")
+
+
+@pytest.mark.parametrize("colour", ["white", "black", "red"])
+def test_a_blank_photo_has_no_story(colour):
+    assert not Companion.__new__(Companion).narrate(Image.new("RGB", (8, 8), colour), None).text
+
+
+@pytest.mark.parametrize(("answer", "first"), [("yes", KITE), ("the one on the left", DOG)])
+def test_an_answer_that_points_nowhere_leads_to_what_the_question_names(answer, first):
+    model = Companion.__new__(Companion)
+    model._detector = types.SimpleNamespace(
+        locate=lambda scan, words: KITE if words == "kite" else DOG
+    )
+    assert model._meant(None, "Is there a kite?", answer)[0] == first
+
+
 @pytest.mark.parametrize(
     ("written", "put"),
     [
@@ -142,6 +167,7 @@ def test_a_sentence_adds_no_thing_colour_or_number(sentence, kept):
 @pytest.mark.slow
 def test_a_model_that_names_a_detector_has_every_ability(tiny):
     model, photo = load_model(tiny, precision="float32"), Image.new("RGB", (64, 48), "red")
+    photo.paste("blue", (0, 0, 20, 20))
     assert type(model.serve()) is serving.Served
     model = load_model(tiny, precision="float32")
     model.config.model.detector = "tiny"

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from PIL.Image import Image
 
 from imagechat_jax.conversation.profile import Choice, Profile
 from imagechat_jax.conversation.results import Box, Narrative, Question
-from imagechat_jax.systems.vlm import inquiry, interests, memory, mentions, serving, story
+from imagechat_jax.systems.vlm import inquiry, interests, memory, mentions, pointing, serving, story
 from imagechat_jax.systems.vlm.inquiry import Inquiry
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.regions import Detector, Scan, Thing
@@ -16,6 +17,7 @@ from imagechat_jax.systems.vlm.regions import Detector, Scan, Thing
 _TOPICS = 12  # Only a profile's newest are looked for.
 _FAINT = 0.05  # Below this score, the detector has not found what a person named.
 _HINTED = 0.2  # The least score of a thing of interest, which the model must then confirm.
+_BLANK = 16  # A photo shows nothing if no channel's levels differ by more.
 
 
 class Companion(serving.Served):
@@ -49,6 +51,8 @@ class Companion(serving.Served):
     def narrate_in_style(
         self, photo: Image, style: str, chosen: tuple[str, str] | None, profile: Profile
     ) -> Narrative:
+        if np.ptp(photo.getextrema(), axis=1).max() <= _BLANK:  # The model would invent a scene.
+            return Narrative(())
         scan = self._scan(photo)
         if chosen:
             wanted = self._meant(scan, *chosen)
@@ -64,9 +68,11 @@ class Companion(serving.Served):
         self._inquiries = memory.ByPhoto[Inquiry]()
 
     def _meant(self, scan: Scan, question: str, answer: str) -> list[Thing]:
-        """An answer such as "red" points to the thing that its question names."""
+        """An answer such as "red" or "yes" points to the thing that its question names."""
         named = [] if mentions.named_in(answer) else sorted(mentions.named_in(question))
-        found = [self._detector.locate(scan, words) for words in (answer, *named[:1])]
+        pointer = pointing.parse(answer)
+        own = [answer] if pointer.subject or pointer.cues else []
+        found = [self._detector.locate(scan, words) for words in (*own, *named[:1])]
         return sorted((t for t in found if t.score >= _FAINT), key=lambda thing: -thing.score)
 
     def _scan(self, photo: Image) -> Scan:

@@ -25,6 +25,7 @@ _ASKED_ABOUT, _MOST_THINGS, _CHOICES = 4, 6, 4  # Things beyond the first few ar
 _SHORT = decoding.Options("greedy", max_length=28, block_ngram=0)
 _GREENERY = ("tree", "palm tree", "bush", "fence")
 _ANY_PHOTO = "What interests you most in this photo?"
+_IN_ANY_PHOTO = ("the colours", "the mood")  # To choose from, where no thing is found.
 _NO_NEWS = ("", "yes", "no", "none", "nothing", "unknown", "unanswerable", "not sure", "0")
 ASKS_TASTE = re.compile(r"\b(most|first|your eye|stands? out|interests?|favou?rite)\b")
 _IS_OPEN = re.compile(r"(what|which|where|who|how)\b[^.!?]*\?", re.IGNORECASE)
@@ -64,7 +65,9 @@ class Inquiry:
     def question(self, cache: KVCache) -> Question:
         """Asks which of the photo's things the person cares for."""
         choices = tuple(thing.name for thing in self.things(cache)[:_CHOICES])
-        (text,) = self._write([prompts.preference(self.photo, choices)], cache) if choices else [""]
+        if not choices:
+            return Question(_ANY_PHOTO, _IN_ANY_PHOTO)
+        (text,) = self._write([prompts.preference(self.photo, choices)], cache)
         # If it names a thing, it gives one choice away or brings in a false one.
         is_fair = (
             _IS_OPEN.fullmatch(text) and ASKS_TASTE.search(text) and not mentions.named_in(text)
@@ -102,7 +105,7 @@ class Inquiry:
         named = mentions.with_kinds(
             {"person", *mentions.named_in(known), *mentions.named_in(behind)}
         )
-        if rest := [thing for thing in things if thing.name not in named][:3]:
+        if rest := [thing for thing in things if thing != lead and thing.name not in named][:3]:
             listed = " and ".join(prompts.indefinite(thing.name) for thing in rest)
             yield (
                 Fact("", questions.ELSE, listed.replace(" and ", ", ", len(rest) // 3)),
