@@ -158,7 +158,7 @@ class Speaker:
 
     def _prompts(self, turn: Turn, how: Decoding) -> tuple[Encoded, Encoded | None]:
         """Returns the prompt and, for guidance, the same without its photo and style."""
-        photo, style, history = turn = self._fitted(turn, how.options.max_length)
+        _, style, history = turn = self._fitted(turn, how.options.max_length)
         is_answer = bool(history) and english.requests(history[-1])
         is_guided = style and how.guidance and (how.guides_answers or not is_answer)
         prompt = self._prompt(turn)
