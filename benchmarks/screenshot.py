@@ -17,6 +17,7 @@ from imagechat_jax.web import server
 from imagechat_jax.web.service import SAMPLE_PHOTO, Service
 
 MAX_BYTES = 800_000
+WIDTH, LEAST_HEIGHT = 1240, 820
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -39,6 +40,8 @@ def talk(page: Page, photo: pathlib.Path, messages: list[str]) -> None:
         wait()
     page.locator("#story").click()
     wait()
+    hidden = page.locator("#thread").evaluate("it => it.scrollHeight - it.clientHeight")
+    page.set_viewport_size({"width": WIDTH, "height": LEAST_HEIGHT + hidden})  # The whole talk.
     page.mouse.move(0, 0)
     for sentence in page.locator(".sentence").all()[:2]:  # The first is about the whole photo.
         sentence.dispatch_event("pointerenter")
@@ -60,7 +63,7 @@ def main() -> None:
     with server.running(service, network.listen()) as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         page = browser.new_page(
-            viewport={"width": 1240, "height": 820},
+            viewport={"width": WIDTH, "height": LEAST_HEIGHT},
             color_scheme="dark" if args.dark else "light",
             reduced_motion="reduce",
         )
