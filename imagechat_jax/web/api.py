@@ -83,10 +83,11 @@ def form_routes(service: Service) -> APIRouter:
         question: OptionalText = None,
         answer: OptionalText = None,
         profile: OptionalFile = None,
+        style: OptionalText = None,
     ) -> Json:
         data, narrator = checked_photo(await photo.read()), service.narrator
         narrative = await service.queue.run(
-            lambda: narrator.narrate(data, question, answer, _profile(profile))
+            lambda: narrator.narrate(data, question, answer, _profile(profile), style=style)
         )
         return {**dataclasses.asdict(narrative), "text": narrative.text}
 

@@ -52,7 +52,7 @@ def test_the_documented_curl_examples_work(site, photos, tmp_path, monkeypatch):
     assert chatted == {"reply": reply.text, "alternatives": list(reply.alternatives)}
     profile = Profile.load(tmp_path / "profile.json")
     assert [choice.answer for choice in profile.choices] == ["a cup"]
-    spy.assert_called_once_with(photo.read_bytes(), None, None, profile)
+    spy.assert_called_once_with(photo.read_bytes(), None, None, profile, style=None)
     assert narrated == plain(narrator.narrate(photo, profile=profile))
 
 

@@ -99,3 +99,14 @@ def test_warming_up_gives_way_to_the_first_visitor(serve, as_served, photos):
     warming.join()
     assert response.json()["reply"] == "You said A" and ended
     assert response.elapsed.total_seconds() < 50
+
+
+def test_the_api_tells_a_story_in_a_style_if_the_model_can(site, serve, as_served, photos):
+    class Styled(Parrot):
+        def narrate_in_style(self, photo, style, chosen, profile):
+            return Narrative((Sentence(f"A {style} box.", "", "", (0, 0, *photo.size)),))
+
+    form = {"data": {"style": "Witty"}, "files": {"photo": photos[0].read_bytes()}}
+    assert serve(as_served(Styled())).post("/api/narrate", **form).json()["text"] == "A Witty box."
+    refused = site.post("/api/narrate", **form)
+    assert refused.status_code == 400 and "style" in refused.json()["error"]
