@@ -8,7 +8,7 @@ Box = tuple[int, int, int, int]  # x0, y0, x1, y1 in the upright photo's pixels.
 @dataclasses.dataclass(frozen=True)
 class Answer:
     answer: str
-    probability: float  # From 0 to 1, calibrated on the validation data.
+    probability: float  # From 0 to 1. Only a narrative model's is calibrated.
 
 
 @dataclasses.dataclass(frozen=True)

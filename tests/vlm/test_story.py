@@ -125,7 +125,9 @@ def test_a_blank_photo_has_no_story(colour):
     assert not Companion.__new__(Companion).narrate(Image.new("RGB", (8, 8), colour), None).text
 
 
-@pytest.mark.parametrize(("answer", "first"), [("yes", KITE), ("the one on the left", DOG)])
+@pytest.mark.parametrize(
+    ("answer", "first"), [("yes", KITE), ("the one on the left", DOG), ("not the dog", KITE)]
+)
 def test_an_answer_that_points_nowhere_leads_to_what_the_question_names(answer, first):
     model = Companion.__new__(Companion)
     model._detector = types.SimpleNamespace(
@@ -139,6 +141,7 @@ def test_an_answer_that_points_nowhere_leads_to_what_the_question_names(answer, 
     [
         ("What catches your eye here?", "What catches your eye here?"),
         ("Which do you like most, the dog or the horse?", "What interests you most in this photo?"),
+        ("What would you like to know first?", "What interests you most in this photo?"),
         ("What do you think?", "What interests you most in this photo?"),
     ],
 )

@@ -1,6 +1,7 @@
 """The further abilities of a model that was tuned to tell stories, and names a detector."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ _TOPICS = 12  # Only a profile's newest are looked for.
 _FAINT = 0.05  # Below this score, the detector has not found what a person named.
 _HINTED = 0.2  # The least score of a thing of interest, which the model must then confirm.
 _BLANK = 16  # A photo shows nothing if no channel's levels differ by more.
+_REFUSED = re.compile(r"\b(not|anything but|except)\b.*?(,|;|\.|\bbut\b|$)", re.IGNORECASE)
 
 
 class Companion(serving.Served):
@@ -68,7 +70,11 @@ class Companion(serving.Served):
         self._inquiries = memory.ByPhoto[Inquiry]()
 
     def _meant(self, scan: Scan, question: str, answer: str) -> list[Thing]:
-        """An answer such as "red" or "yes" points to the thing that its question names."""
+        """An answer such as "red" or "yes" points to the thing that its question names.
+
+        "Not the cup, the spoon" points to the spoon alone.
+        """
+        answer = _REFUSED.sub("", answer)
         named = [] if mentions.named_in(answer) else sorted(mentions.named_in(question))
         pointer = pointing.parse(answer)
         own = [answer] if pointer.subject or pointer.cues else []

@@ -68,10 +68,9 @@ class Inquiry:
         if not choices:
             return Question(_ANY_PHOTO, _IN_ANY_PHOTO)
         (text,) = self._write([prompts.preference(self.photo, choices)], cache)
+        is_apt = _IS_OPEN.fullmatch(text) and ASKS_TASTE.search(text) and " know" not in text
         # If it names a thing, it gives one choice away or brings in a false one.
-        is_fair = (
-            _IS_OPEN.fullmatch(text) and ASKS_TASTE.search(text) and not mentions.named_in(text)
-        )
+        is_fair = is_apt and not mentions.named_in(text)
         return Question(text if is_fair and safety.allows_answer(text) else _ANY_PHOTO, choices)
 
     def facts(
