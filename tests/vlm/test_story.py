@@ -71,8 +71,8 @@ def unguarded(request, monkeypatch):
         monkeypatch.setattr(prompts, "guarding_endings", lambda tokenizer, prompt: prompt)
 
 
-def inquiry(things=(DOG, GHOST, KITE)):
-    return Inquiry(Scripted(), object(), WHOLE[2:], things)
+def inquiry(things=(DOG, GHOST, KITE), unseen=("horse",)):
+    return Inquiry(Scripted(), object(), WHOLE[2:], things, set(unseen))
 
 
 def test_a_story_keeps_only_what_the_answers_support():
@@ -96,6 +96,16 @@ def test_things_with_no_sure_answer_are_named_together(monkeypatch):
     monkeypatch.setitem(ANSWERS, "Where is the green kite?", Answer("sky", 0.01))
     rest = story.tell(inquiry([DOG, KITE, SKIS]), "", None, None).sentences[2]
     assert (rest.text, rest.box) == ("A kite and some skis are nearby.", (0, 0, 90, 70))
+
+
+def test_the_detector_overrules_a_thing_in_an_answer(monkeypatch):
+    monkeypatch.setitem(
+        WRITTEN, "Write a long caption for this photo.", "A dog runs with a red and blue ball."
+    )
+    monkeypatch.setitem(ANSWERS, "Where is the green kite?", Answer("on a bus", 0.9))
+    assert "bus" in " ".join(f.answer for f, _ in inquiry().facts([KITE], None, None))
+    facts = inquiry(unseen=["ball", "bus", "horse"]).facts([KITE], None, None)
+    assert [fact.answer for fact, _ in facts] == ["a dog runs", "a kite", "trees"]
 
 
 def test_a_long_answer_is_not_taken_for_a_name():

@@ -86,8 +86,10 @@ class Companion(serving.Served):
 
     @contextlib.contextmanager
     def _inquiry(self, photo: Image) -> Iterator[tuple[Inquiry, KVCache]]:
-        things = self._detector.things(self._scan(photo), inquiry.CANDIDATE)
+        scan = self._scan(photo)
+        things = self._detector.things(scan, inquiry.CANDIDATE)
+        unseen = self._detector.unseen(scan, inquiry.UNSEEN)
         with self.memory.recall(photo, ()) as (seen, cache):
             assert seen
-            new = Inquiry(self.memory.speaker, seen, photo.size, things)
+            new = Inquiry(self.memory.speaker, seen, photo.size, things, unseen)
             yield self._inquiries.get(photo, lambda: new), cache

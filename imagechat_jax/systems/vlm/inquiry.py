@@ -15,9 +15,10 @@ from imagechat_jax.systems.vlm.speaker import Speaker
 from imagechat_jax.systems.vlm.thing_names import GROUP_OF, MINOR_GROUPS
 from imagechat_jax.text import safety
 
-# Set by reading stories of COCO's validation photos.
-CANDIDATE = 0.35  # The detector's least score for a thing worth asking about.
-_CERTAIN = 0.8  # From here its word is enough.
+# Chosen on COCO's validation photos.
+CANDIDATE = 0.5  # The detector's least score for a thing worth asking about.
+_CERTAIN = 0.85  # From here its word is enough.
+UNSEEN = 0.25  # Under this it overrules the model, which nearly always confirms its own words.
 _YES, _LEAST_ANSWER = 0.5, 0.15  # The least probability of "yes, it is there", and of an answer.
 _SURE_COLOUR = 0.45
 _ASKED_ABOUT, _MOST_THINGS, _CHOICES = 4, 6, 4  # Things beyond the first few are only named.
@@ -38,12 +39,14 @@ class Inquiry:
 
     Attributes:
       candidates: The detector's things, most prominent first.
+      unseen: Names that the detector finds no sign of, and that no answer may hold.
     """
 
     speaker: Speaker
     photo: EncodedPhoto
     size: tuple[int, int]
     candidates: Sequence[Thing]
+    unseen: set[str]
     _is_there: dict[str, bool] = dataclasses.field(default_factory=dict)
     _own: dict[str, str] = dataclasses.field(default_factory=dict)
     _answers: dict[str, Answer] = dataclasses.field(default_factory=dict)
@@ -116,6 +119,11 @@ class Inquiry:
         if support.is_news(place := self._sure(questions.PLACE), f"{known} {behind}"):
             yield Fact("", questions.PLACE, place), whole
 
+    @property
+    def _absent(self) -> set[str]:
+        """The detector often passes over a backdrop, so its silence there means nothing."""
+        return {name for name in self.unseen if name != "person" and not _is_minor(name)}
+
     def _questions(self, names: Sequence[str], cache: KVCache) -> dict[str, list[str]]:
         """Returns for each thing the model's own question, if it is apt, and then plain ones.
 
@@ -129,7 +137,7 @@ class Inquiry:
         written = self._write(asking, cache, starts)
         self._own.update(zip(new, written, strict=False))
         for question, text in zip(long, written[len(new) :], strict=True):
-            first = text.split(". ")[0].rstrip(".")
+            first = support.cut_before(self._absent, text.split(". ")[0].rstrip("."))
             is_fit = safety.allows_sentence(first)
             self._answers[question] = Answer(first[:1].lower() + first[1:] if is_fit else "", 1)
         coloured = list(filter(questions.has_telling_colour, names))
@@ -137,7 +145,8 @@ class Inquiry:
         found = {}
         for name in names:
             own, colour = self._own[name], self._sure(questions.COLOUR.format(name), _SURE_COLOUR)
-            is_apt = name in mentions.named_in(own) and _IS_OPEN.fullmatch(own)
+            named = mentions.named_in(own)
+            is_apt = name in named and not named & self._absent and _IS_OPEN.fullmatch(own)
             called = f"{colour} {name}".strip()
             plain = [question.format(called) for question in questions.about(name)]
             is_first = is_apt and name != "person" and not _IS_DULL.search(own)
@@ -154,7 +163,7 @@ class Inquiry:
         is_sure = said.probability >= least and said.answer not in _NO_NEWS
         # A long answer has been checked as a sentence.
         is_fit = question in questions.AT_LENGTH or safety.allows_answer(question, said.answer)
-        is_fit &= said.answer not in question
+        is_fit &= said.answer not in question and not mentions.named_in(said.answer) & self._absent
         is_fit &= support.is_colour(said.answer) == ("color" in question)
         return said.answer if is_sure and is_fit else ""
 

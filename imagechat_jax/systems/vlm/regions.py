@@ -104,6 +104,11 @@ class Detector:
         order = sorted(kept, key=lambda n: -expit(best[n]) * _WEIGHT[n] * sizes[kept[n]])
         return [scan.thing(NAMES[name], kept[name], best[name]) for name in order]
 
+    def unseen(self, scan: Scan, most: float) -> set[str]:
+        """Returns the `COMMON` names that score under `most`, as do all their sorts."""
+        best = _odds(scan.found.logits(self.vocabulary), scan.found.boxes).max(axis=0)
+        return COMMON - with_kinds(NAMES[n] for n in np.flatnonzero(expit(best) >= most))
+
     def locate(self, scan: Scan, words: str) -> Thing:
         """Returns the best region for a phrase. A score under 0.05 says that it may not be there.
 

@@ -15,6 +15,7 @@ _COLOURS = mentions.word_set(
 _DETAILS = {*_NUMBERS[2:], *_COLOURS, "left", "right"}
 _SMALL_WORDS = mentions.word_set("a an the of in on at to and with is are it its for")
 _CLAUSE_END = re.compile(r"[,;:.!?] | (?=(?:and|but|as|while|which|so|with|like)\b)")
+_PAUSE = re.compile(r"[,;:] | (?=(?:as|while|which|with)\b)")  # Not in "a red and blue sign".
 _LEAST_WORDS = 3
 
 
@@ -39,6 +40,13 @@ def supported(
     answer = _stems(facts[-1].answer)
     order = sound if shortest else reversed(sound)
     return max(order, key=lambda text: len(answer & _stems(text)), default="")
+
+
+def cut_before(absent: set[str], text: str) -> str:
+    """Returns the clauses of a text up to the first that names an absent thing."""
+    starts = [text[: match.start()] for match in _PAUSE.finditer(text)]
+    sound = (start for start in (text, *starts[::-1]) if not mentions.named_in(start) & absent)
+    return next(sound, "").rstrip(",;:")
 
 
 def is_news(answer: str, known: str) -> bool:
