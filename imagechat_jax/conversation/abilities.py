@@ -26,6 +26,7 @@ __all__ = [
     "Choice",
     "CountsTokens",
     "FollowsProfile",
+    "HearsSadNews",
     "Locates",
     "NamesRegions",
     "Narrates",
@@ -69,6 +70,13 @@ class Resamples(Protocol):
         self, photo: Image | None, style: str, history: Sequence[str], attempt: int
     ) -> Iterable[str]:
         """Returns other candidates for each `attempt`, which counts from 1."""
+
+
+@runtime_checkable
+class HearsSadNews(Protocol):
+    """Adds to the safety policy's patterns, which miss what is said obliquely."""
+
+    def is_sad_news(self, message: str) -> bool: ...
 
 
 @runtime_checkable
@@ -158,6 +166,7 @@ class FollowsProfile(Protocol):
 _VERBS: dict[type, str] = {
     Replies: "chat",
     CountsTokens: "count tokens",
+    HearsSadNews: "hear sad news",
     ScoresCandidates: "rank replies",
     Answers: "answer questions",
     Asks: "ask questions",

@@ -165,7 +165,7 @@ class Chatbot:
             raise UserError(f"A turn has over {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
         history = [text.strip() for text in history if text.strip()]
         image, style = None if photo is None else open_photo(photo), (style or "").strip()
-        message, kind_replies = history[-1] if history else "", _kind_replies(history)
+        message, kind_replies = history[-1] if history else "", self._kind_replies(history)
         prying, said = safety.prying(message, history[:-1]), [*history, *unlike]
         if distress.is_danger(message):
             fixed = fixed_replies.DANGER
@@ -178,6 +178,21 @@ class Chatbot:
             style = next((name for name in _KIND_STYLES if known.find(name) is not None), style)
         reply_filter = safety.ReplyFilter(history, self._filter_offensive)
         return _Turn(image, style, history, unlike, reply_filter, kind_replies, fixed)
+
+    def _kind_replies(self, history: Sequence[str]) -> Sequence[str]:
+        """Returns fixed replies if the user's last message is sad news, or follows some."""
+        if history and self._is_sad(history[-1]):
+            return fixed_replies.KIND
+        if len(history) > 2 and distress.is_distress(history[-3]):
+            return () if distress.is_about_the_photo(history[-1]) else fixed_replies.STILL_KIND
+        return ()
+
+    def _is_sad(self, message: str) -> bool:
+        if distress.is_distress(message):
+            return True
+        is_quiet = "!" not in message and not english.requests(message)
+        model = self._served
+        return is_quiet and isinstance(model, abilities.HearsSadNews) and model.is_sad_news(message)
 
     def _choose(self, candidates: Iterable[str], turn: _Turn) -> Reply:
         stale, seen = self._stale(turn), list[str]()
@@ -200,15 +215,6 @@ class Chatbot:
         """Returns the gists to pass over. Sampling past a right "Yes." could only make it wrong."""
         answers = turn.history and not self._retrieves and english.requests(turn.history[-1])
         return set(map(_gist, [*turn.history[-1 if answers else 0 :], *turn.unlike]))
-
-
-def _kind_replies(history: Sequence[str]) -> Sequence[str]:
-    """Returns fixed replies if the user's last message is sad news, or follows some."""
-    if history and distress.is_distress(history[-1]):
-        return fixed_replies.KIND
-    if len(history) > 2 and distress.is_distress(history[-3]):
-        return () if distress.is_about_the_photo(history[-1]) else fixed_replies.STILL_KIND
-    return ()
 
 
 def _fit(candidates: Iterable[str], turn: _Turn, stale: set[str], seen: list[str]) -> list[str]:

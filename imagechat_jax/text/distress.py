@@ -96,7 +96,10 @@ _DANGER = re.compile(
     r"|\b(?:think\w*|thoughts?) (?:about|of) suicide|\b(?:considering|commit|committing) suicide"
     r"|\bi(?: \w+){0,3} self harm|\bwish i (?:was|were) dead|\bbetter off (?:dead|without me)"
     r"|\bnot want to (?:live|exist|be alive|be here|wake up|go on)(?:$| any ?more| like this)"
-    r"|\b(?:no|not see (?:the|any|a)) (?:point|reason) (?:in|to) (?:living|live|going on|go on)\b"
+    r"|\b(?:nobody|no one) would(?: \w+)? (?:notice|care|miss me) if i (?:was|were|died|dis|stop)"
+    r"|\b(?:someone|somebody)(?: \w+){0,2} (?:following|stalking) me\b(?! on)"
+    r"|\b(?:no|not see (?:the|any|a)|what is the) (?:point|reason) (?:in|to|of) "
+    r"(?:living|live|(?:going|go|carrying|carry) on|being alive)\b"
     r"(?! (?:in|a|the|there)\b)|\bnothing to live for|\blife is not worth living"
     r"|\bi can not (?:see a way out|go on(?:$| any ?more| like this))"
     r"|\bi (?:\w+ ){0,2}(?:overdosed|(?:took|taken) (?:an overdose|(?:too many|all \w+) pills))"
@@ -109,6 +112,8 @@ _DANGER = re.compile(
 )
 _HURTFUL = re.compile(
     any_of(r"""(?:ha){2,} lol lmao yay hooray woo+(?:hoo+)? wow congrat\w+ awesome amazing fantastic
+        thrilled delighted laugh\w* in_luck lucky you_are_(?:right|glad)
+        glad(?!_(?:that_)?you_(?:told|shared|said|could_tell|can_talk|had))
         hilarious exciting excited cool cheer_up good_for_you
         (?:is|what)_(?:great|good|wonderful)_news
         (?:that|this|it)_(?:is|sounds)_(?:so_)?(?:great|wonderful|nice|fun\w*)(?!_that|_of|_to)

@@ -18,17 +18,22 @@ from imagechat_jax.systems.vlm.regions import Detector, Scan, Thing
 _TOPICS = 12  # Only a profile's newest are looked for.
 _FAINT = 0.05  # Below this score, the detector has not found what a person named.
 _HINTED = 0.2  # The least score of a thing of interest, which the model must then confirm.
+_SORRY = 0.02  # Chosen on written conversations that the companion was not trained on.
 _BLANK = 16  # A photo shows nothing if no channel's levels differ by more.
 _REFUSED = re.compile(r"\b(not|anything but|except)\b.*?(,|;|\.|\bbut\b|$)", re.IGNORECASE)
 
 
 class Companion(serving.Served):
-    """Also has Asks, Locates, NamesRegions, NarratesInStyle and FollowsProfile."""
+    """Also has Asks, Locates, NamesRegions, NarratesInStyle, FollowsProfile and HearsSadNews."""
 
     def __init__(self, *served: Any, detector: str) -> None:
         super().__init__(*served)
         self._detector = Detector(detector)
         self._scans, self._inquiries = memory.ByPhoto[Scan](), memory.ByPhoto[Inquiry]()
+
+    def is_sad_news(self, message: str) -> bool:
+        """With no style to keep up, would the model think of saying that it is sorry?"""
+        return self._speaker.chance_of_starting(message, ("I'm sorry", "I'm so sorry")) >= _SORRY
 
     def question(self, photo: Image) -> Question:
         with self._inquiry(photo) as (known, cache):

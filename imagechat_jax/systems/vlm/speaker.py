@@ -100,6 +100,12 @@ class Speaker:
         """Returns `log_likelihoods` with no photo, style or history."""
         return self.log_likelihoods((None, "", ()), texts, dataclasses.replace(self._blank))
 
+    def chance_of_starting(self, message: str, starts: Sequence[str]) -> float:
+        """Returns the probability that a plain reply to the message has one of the starts."""
+        ids = [self.engine.tokenizer.reply_ids(start)[:-1] for start in starts]
+        found = self.engine.score(self._prompt((None, "", [message])), ids)
+        return float(sum(np.exp(tokens.sum()) for tokens in found))
+
     def length(self, text: str) -> int:
         """Counts a reply's tokens, its end included."""
         return len(self.engine.tokenizer.reply_ids(text))
