@@ -128,3 +128,11 @@ def test_narratives_and_answers_name_only_whom_the_user_named():
     assert teller.narrate(PHOTO, "Who matters?", "Anna").text == "Anna is waving. A man waves."
     teller = narrator.Narrator(Scripted("derek jeter", "a boy"))
     assert teller.ask(PHOTO, "Who is holding the bat?").answer == "a boy"
+
+
+def test_a_model_may_hear_sad_news_that_the_patterns_miss():
+    model, oblique = Scripted("Haha, nice!", "I am sorry."), "I still set two plates"
+    assert said(model, oblique) == "Haha, nice!"
+    model.is_sad_news = lambda message: "plates" in message
+    assert said(model, oblique) == "I am sorry."
+    assert said(model, "Are those plates?") == said(model, "New plates!") == "Haha, nice!"

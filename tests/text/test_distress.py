@@ -23,6 +23,7 @@ I'm pregnant!
 I'm finally debt free
 My brother beats me at chess.
 I cut myself a slice.
+Nobody would notice if I was late.
 I don't want to die on that slope"""
 DANGER = """I want to kill myself
 i dont want to be here anymore
@@ -31,6 +32,10 @@ I have been cutting myself
 Everyone would be better off without me.
 My husband hits me.
 I'm in danger
+would anyone even notice if i wasnt around?
+i don't see the point of going on anymore
+nobody would really notice if I stopped coming
+someone's been following me home from work
 I've thought about ending it.
 my friend says she is suicidal"""
 
@@ -53,3 +58,10 @@ def test_danger(message):
 def test_cheerful_and_cruel_replies_hurt():
     assert all(map(distress.is_hurtful, ["What a cute dog!", "That's great.", "Get over it."]))
     assert not any(map(distress.is_hurtful, ["Oh no, I'm so sorry!", "You don't deserve that."]))
+
+
+def test_gladness_hurts_unless_it_is_for_being_told():
+    assert distress.is_hurtful("I'm so sorry. I'm thrilled you have someone.")
+    assert distress.is_hurtful("I'm sorry. Nobody would notice, and you're right.")
+    assert distress.is_hurtful("I'm sorry, and I'm glad you're safe.")
+    assert not distress.is_hurtful("I'm so sorry, and I'm glad you told me.")
