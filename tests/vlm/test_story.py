@@ -193,3 +193,9 @@ def test_a_model_that_names_a_detector_has_every_ability(tiny):
     assert narrator.remember(Profile(), photo, "What is best?", "kites").topics == ("kites",)
     # Random words support nothing.
     assert Conversation(photo, model=model).narrate().text == ""
+
+
+def test_an_answer_that_broke_off_keeps_its_whole_clauses():
+    assert support.first_sentence("A dog runs, with a red and") == "A dog runs"
+    assert support.first_sentence("A dog runs. It is") == "A dog runs"
+    assert support.first_sentence("A dog runs after a") == ""

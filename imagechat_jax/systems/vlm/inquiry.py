@@ -137,7 +137,7 @@ class Inquiry:
         written = self._write(asking, cache, starts)
         self._own.update(zip(new, written, strict=False))
         for question, text in zip(long, written[len(new) :], strict=True):
-            first = support.cut_before(self._absent, text.split(". ")[0].rstrip("."))
+            first = support.cut_before(self._absent, support.first_sentence(text))
             is_fit = safety.allows_sentence(first)
             self._answers[question] = Answer(first[:1].lower() + first[1:] if is_fit else "", 1)
         coloured = list(filter(questions.has_telling_colour, names))

@@ -42,6 +42,13 @@ def supported(
     return max(order, key=lambda text: len(answer & _stems(text)), default="")
 
 
+def first_sentence(text: str) -> str:
+    """Returns it without its full stop, or of an unfinished one the clauses that are whole."""
+    if end := re.search(r"[.!](?= |$)", text):
+        return text[: end.start()]
+    return text[: max((pause.start() for pause in _PAUSE.finditer(text)), default=0)]
+
+
 def cut_before(absent: set[str], text: str) -> str:
     """Returns the clauses of a text up to the first that names an absent thing."""
     starts = [text[: match.start()] for match in _PAUSE.finditer(text)]
