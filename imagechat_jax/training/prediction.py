@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from imagechat_jax.core import cancellation, progress, sharding
+from imagechat_jax.core import cancellation, cpu_kernels, progress, sharding
 from imagechat_jax.data.examples import Examples
 
 
@@ -21,6 +21,7 @@ def predict(
     description: str = "Running the model",
     *,
     shrink: bool = True,
+    is_float32: bool = False,
 ) -> Any:
     """Returns `function(variables, batch, *static)` for all examples, as a tree of arrays.
 
@@ -29,10 +30,11 @@ def predict(
 
     `function` is compiled once for each batch shape and value of `static`, so pass the same
     one each time, such as a method. Fewer examples than `batch_size` make a smaller batch,
-    unless `shrink` is off.
+    unless `shrink` is off. If all its products are `is_float32`, a CPU gets faster kernels.
     """
     mesh = sharding.make_mesh()
-    compiled, variables = _jit(function, len(static), mesh), sharding.on_all_devices(variables)
+    compiled = _jit(function, len(static), mesh, is_float32)
+    variables = sharding.on_all_devices(variables)
     size = min(batch_size, 1 << (len(examples) - 1).bit_length()) if shrink else batch_size
     # A fixed shuffle makes every batch about as long as packing expects.
     order = np.random.RandomState(0).permutation(len(examples))
@@ -53,6 +55,14 @@ def predict(
 
 
 @functools.lru_cache(maxsize=32)
-def _jit(function: Callable[..., Any], static_count: int, mesh: Mesh) -> Callable[..., Any]:
+def _jit(
+    function: Callable[..., Any], static_count: int, mesh: Mesh, is_float32: bool
+) -> Callable[..., Any]:
     static = tuple(range(2, 2 + static_count))
-    return jax.jit(function, static_argnums=static, out_shardings=sharding.replicated(mesh))
+    options = cpu_kernels.for_float32(mesh) if is_float32 else None
+    return jax.jit(
+        function,
+        static_argnums=static,
+        out_shardings=sharding.replicated(mesh),
+        compiler_options=options,
+    )

@@ -9,7 +9,7 @@ from flax import struct
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from imagechat_jax.core import sharding
+from imagechat_jax.core import cpu_kernels, sharding
 from imagechat_jax.nn.layers import Batch
 from imagechat_jax.training.task import LossOutput, Task, Variables
 
@@ -87,12 +87,13 @@ def make_step(
             **result.metrics,
         }
 
-    everywhere = sharding.replicated(mesh)
+    everywhere, is_float32 = sharding.replicated(mesh), task.config.train.dtype == "float32"
     return jax.jit(
         step,
         in_shardings=(shardings, None, sharding.by_rows(mesh)),
         out_shardings=(shardings, everywhere),
         donate_argnums=0,
+        compiler_options=cpu_kernels.for_float32(mesh) if is_float32 else None,
     )
 
 

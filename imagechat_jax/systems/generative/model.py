@@ -25,6 +25,7 @@ class Context:
     is_readable: jax.Array  # bool [R, S]
     summary: jax.Array | None  # [B, D], added to every decoder input.
     has_word: jax.Array | None  # [B, V]: 1 for the words of the source.
+    word_columns: jax.Array  # [D, V]. A search would otherwise transpose them at every step.
 
     def as_one_row(self) -> "Context":
         """Joins packed rows, so that a decoding step reads them in one matrix product."""
@@ -34,7 +35,9 @@ class Context:
         source, is_readable = jax.tree.map(
             lambda x: x.reshape(1, -1), (self.source, self.is_readable)
         )
-        return Context(memories, source, is_readable, self.summary, self.has_word)
+        return Context(
+            memories, source, is_readable, self.summary, self.has_word, self.word_columns
+        )
 
 
 class Generator(nn.Module):
@@ -85,7 +88,8 @@ class Generator(nn.Module):
         memory_mask = target.segment_mask(context.source, context.is_readable)
         x = self.decoder(x, mask, context.memories, memory_mask)
         has_word = jax.tree.map(target.broadcast_to_tokens, context.has_word)
-        return self._logits(x, has_word), target
+        scores = word_scores(x.reshape(-1, x.shape[-1]), self.words.astype(x.dtype))
+        return self._logits(scores, x, has_word), target
 
     def encode(self, batch: Batch, keep_context: jax.Array) -> Context:
         """Encodes the source and the photo. A row without `keep_context` sees neither."""
@@ -117,7 +121,10 @@ class Generator(nn.Module):
             has_word = jnp.zeros((len(ids), self.vocabulary), jnp.int8)
             rows = jnp.arange(len(ids))[:, None]
             has_word = has_word.at[rows, ids].max(is_said & (ids > NEWLINE))
-        return Context(self.decoder.project(memory), source, is_readable, summary, has_word)
+        columns = jax.lax.optimization_barrier(self.words.astype(x.dtype).T)
+        return Context(
+            self.decoder.project(memory), source, is_readable, summary, has_word, columns
+        )
 
     def step(
         self, context: Context, caches: list[KeysValues], last: jax.Array, position: jax.Array
@@ -132,7 +139,7 @@ class Generator(nn.Module):
             mask &= context.source.segments[:, None] == readers[:, None]
         x, caches = self.decoder.step(x, caches, position, context.memories, mask)
         has_word = None if context.has_word is None else context.has_word[:, None]
-        return self._logits(x, has_word), caches
+        return self._logits(x.reshape(-1, x.shape[-1]) @ context.word_columns, x, has_word), caches
 
     @nn.nowrap
     def empty_caches(self, rows: int, length: int) -> list[KeysValues]:
@@ -145,9 +152,8 @@ class Generator(nn.Module):
         codes = transformer.position_codes(length, width)[positions]
         return (self.words[ids] * width**0.5 + codes).astype(self.dtype)
 
-    def _logits(self, x: jax.Array, has_word: jax.Array | None) -> jax.Array:
-        logits = word_scores(x.reshape(-1, x.shape[-1]), self.words.astype(x.dtype))
-        logits = logits.reshape(*x.shape[:-1], -1).astype(jnp.float32)
+    def _logits(self, scores: jax.Array, x: jax.Array, has_word: jax.Array | None) -> jax.Array:
+        logits = scores.reshape(*x.shape[:-1], -1).astype(jnp.float32)
         if has_word is not None:
             logits += has_word * self.copy_rates * (1 + self.copy_gate(x))
         bias = self.word_bias if self.output_bias else jnp.zeros(self.vocabulary)

@@ -210,7 +210,10 @@ class Generative(DialogueTask):
         """Returns each turn's distinct replies, best first."""
         examples = self._packed_for_search(self.examples_for(turns, replies=False))
         size = max(1, decoding.BEAMS_AT_ONCE // search.options.width)
-        found = predict(self._decode, variables, examples, size, (search,), "Generating")
+        is_float32 = self.config.train.dtype == "float32"
+        found = predict(
+            self._decode, variables, examples, size, (search,), "Generating", is_float32=is_float32
+        )
         rows = zip(found.tokens, found.scores > decoding.NO_HYPOTHESIS, strict=True)
         return [list(dict.fromkeys(map(self.vocabulary.decode, ids[kept]))) for ids, kept in rows]
 
