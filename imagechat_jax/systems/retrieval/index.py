@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +23,7 @@ from imagechat_jax.training.dialogue_task import DialogueTask
 _FORMAT, _VERSION = "imagechat index", 2
 _EXAMPLES = ("photo_examples", "remark_examples")
 _LARGE = 2**25  # Numbers in an index. Below this, one exact pass takes a few milliseconds.
-_SHORTLIST = 1024
+_SHORTLIST, _MOST_LISTED = 1024, 16_384  # Ties can make a list longer than is worth copying.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,15 +52,12 @@ class Index:
 
     def _leaders(self, context: np.ndarray, fits: np.ndarray, bonus: Any) -> list[int]:
         """Returns as many of the best places, in order, as a pass over 8-bit vectors can prove."""
-        bounds = np.where(fits, self._quantised.upper_bounds(context) + bonus, -np.inf)
-        shortlist = list(itertools.islice(best_first(bounds, _SHORTLIST), _SHORTLIST))
-        if not shortlist:
+        places, bound = self._quantised.shortlist(context, fits, bonus, _SHORTLIST)
+        if len(places) > _MOST_LISTED:
             return []
-        places = np.sort(shortlist)
         scores = self.vectors[places] @ context
-        scores += np.broadcast_to(bonus, bounds.shape)[places]
-        # No reply off the shortlist can score above the lowest bound on it.
-        is_sure = scores > bounds[shortlist[-1]]
+        scores += np.broadcast_to(bonus, fits.shape)[places]
+        is_sure = scores > bound
         return places[is_sure][np.argsort(-scores[is_sure], kind="stable")].tolist()
 
     @functools.cached_property

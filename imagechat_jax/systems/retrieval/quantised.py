@@ -1,5 +1,7 @@
 """Reply vectors at a byte a number, whose scores have a known largest error."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from imagechat_jax.pretrained import linear
 
 _BLOCK = 512  # Rows that stay in a CPU's cache while they are rounded.
+_SAMPLED = 16  # One score in so many.
 _ROUNDING = 0.51  # Half a step, and a margin for the sums in float32.
 
 
@@ -23,11 +26,21 @@ class QuantisedVectors:
             codes[rows] = np.rint((vectors[rows] - self._centres) * inverses)
         self._codes = jax.device_put(codes)
 
-    def upper_bounds(self, query: np.ndarray) -> np.ndarray:
-        """Returns a number for each vector that its dot product with `query` does not exceed."""
+    def shortlist(
+        self, query: np.ndarray, fits: np.ndarray, bonus: Any, count: int
+    ) -> tuple[np.ndarray, float]:
+        """Returns about `count` places that fit, in order, and a score that no other exceeds."""
         scaled = query * self._steps
-        offset = self._centres @ query + _ROUNDING * np.abs(scaled).sum()
-        return np.asarray(_products(self._codes, scaled)) + offset
+        scores = np.asarray(_products(self._codes, scaled))
+        scores = scores + bonus if np.ndim(bonus) or bonus else scores
+        # Any floor is sound, so a sample chooses it.
+        sample = scores[::_SAMPLED][fits[::_SAMPLED]]
+        rank = max(count // _SAMPLED, 1)
+        floor = np.partition(sample, -rank)[-rank] if len(sample) > rank else -np.inf
+        places = np.flatnonzero(scores >= floor)
+        return places[fits[places]], floor + self._centres @ query + _ROUNDING * np.abs(
+            scaled
+        ).sum()
 
 
 @jax.jit

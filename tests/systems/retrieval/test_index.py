@@ -54,10 +54,10 @@ def test_a_large_index_gives_the_same_order(request, kind, turn):
 
 
 def test_no_score_is_above_its_bound_even_if_every_number_was_rounded_down():
-    vectors = np.repeat(np.float32([[-127], [127], [3.499]]), 8, axis=1) + 1000
+    vectors = np.repeat(np.float32([[3.499]] * 32 + [[-127], [127]]), 8, axis=1) + 1000
     query = np.ones(8, np.float32)
-    slack = QuantisedVectors(vectors).upper_bounds(query) - vectors @ query
-    assert 0 <= slack[2] < 0.1
+    _, bound = QuantisedVectors(vectors).shortlist(query, np.ones(34, bool), 0.0, count=1)
+    assert 0 <= bound - vectors[0] @ query < 0.1
 
 
 def test_the_first_pass_settles_the_top_ten_of_real_vectors(as_large):
@@ -70,7 +70,7 @@ def test_the_first_pass_settles_the_top_ten_of_real_vectors(as_large):
             found = list(itertools.islice(index.search(query, 2), 10))
         scores = vectors @ query
         np.testing.assert_allclose(scores[found], np.sort(scores)[:-11:-1], rtol=1e-5)
-        assert passes.call_count == 1
+        assert not passes.called
 
 
 @pytest.mark.parametrize("quantised", [False, True])
