@@ -50,3 +50,15 @@ def choices(corpus: Corpus) -> list[np.ndarray]:
             distractors = corpus.reply[rows[rows >= 0]]
         found.append(np.append(true, distractors))
     return found
+
+
+def reference_choices(corpus: Corpus) -> tuple[np.ndarray, list[np.ndarray], list[int]]:
+    """Returns the rows with `reference_candidates`, their texts, and how many first are right."""
+    rows = np.flatnonzero(np.diff(corpus.reference_candidates.spans))
+    found, counts = [], []
+    for row in rows:
+        right = np.append(corpus.reply[row], corpus.references.row(row))
+        given = corpus.reference_candidates.row(row)
+        found.append(np.append(right, given[~np.isin(given, right)]))
+        counts.append(len(right))
+    return rows, found, counts

@@ -14,9 +14,9 @@ from imagechat_jax.data.dialogues import Dialogue, DialogueFolder
 from imagechat_jax.errors import UserError
 
 _KEY_VERSION = 1  # Runs store the key, and resume only under the same one.
-_LAYOUT = 2  # Of the cached files.
+_LAYOUT = 3  # Of the cached files.
 _LISTS = ("texts", "styles", "photos")
-_RAGGED = ("candidates", "references")
+_RAGGED = ("candidates", "references", "reference_candidates")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +56,7 @@ class Corpus:
     turn: np.ndarray  # [N], counted from 1.
     candidates: Ragged  # A row is empty if the file gives none.
     references: Ragged  # Besides the reply itself.
+    reference_candidates: Ragged  # A longer list, in which the references are right too.
 
     def __len__(self) -> int:
         return len(self.reply)
@@ -108,6 +109,7 @@ def from_dialogues(dialogues: Iterable[Dialogue], history_turns: int) -> Corpus:
                 "turn": turn + 1,
                 "candidates": numbers(dialogue.candidates[turn]) if dialogue.candidates else (),
                 "references": numbers(dialogue.references) if is_last else (),
+                "reference_candidates": numbers(dialogue.reference_candidates) if is_last else (),
             }
             for name, value in row.items():
                 columns[name].append(value)

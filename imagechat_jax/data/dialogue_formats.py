@@ -20,7 +20,7 @@ MAX_TURNS = 1_000
 MAX_LISTED_TEXTS = 5_000  # Every turn's row is padded to its split's longest list.
 
 _IGC_COLUMNS = ("id", "context", "question", "response")
-_KEYS = {"image", "image_hash", "dialog", "candidates", "personality", "comment"}
+_KEYS = {"image", "image_hash", "dialog", "candidates", "personality", "comment", "500_candidates"}
 _OPTIONAL_KEYS = ("candidates", "additional_comments", "personality")
 _SHAPE = '{"image_hash": "...", "dialog": [[style, text], ...]}'
 
@@ -36,6 +36,8 @@ class Dialogue:
     candidates: tuple[tuple[str, ...], ...] = ()
     references: tuple[str, ...] = ()  # Further right answers for the last turn.
     first_target: int = 0  # Earlier turns are context only.
+    # Of the last turn, a longer list in which its reply and its references are all right.
+    reference_candidates: tuple[str, ...] = ()
 
 
 def parse_file(path: Path, report: Report) -> Iterator[tuple[str, Dialogue]]:
@@ -209,6 +211,7 @@ def _caption(record: dict[str, Any], photo: str, fields: _Fields) -> Dialogue:
         texts=(text,),
         candidates=(fields.candidates(listed, text, 1),) if listed else (),
         references=fields.texts(record.get("additional_comments") or [], '"additional_comments"'),
+        reference_candidates=fields.texts(record.get("500_candidates") or [], '"500_candidates"'),
     )
 
 

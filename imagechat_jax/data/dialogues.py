@@ -20,7 +20,7 @@ SPLITS = ("train", "valid", "test")
 SPLIT_FILE = re.compile(
     r"(?:(train|valid|val|test)\.jsonl?|igc_crowd_(val|test)\.csv)(?:\.gz)?", re.IGNORECASE
 )
-_VERSION = 2
+_VERSION = 3
 _FIELDS: dict[str, records.Kind] = {
     "photo": "text",
     "styles": "texts",
@@ -29,6 +29,7 @@ _FIELDS: dict[str, records.Kind] = {
     "candidate_counts": "ints",
     "references": "texts",
     "first_target": "int",
+    "reference_candidates": "texts",
 }
 _SCHEMAS = {
     name: records.Schema(name, _VERSION, description, _FIELDS)
@@ -134,4 +135,5 @@ def _from_record(record: records.Record) -> Dialogue:
         candidates=tuple(tuple(itertools.islice(flat, n)) for n in record["candidate_counts"]),
         references=tuple(record["references"]),
         first_target=record["first_target"],
+        reference_candidates=tuple(record["reference_candidates"]),
     )

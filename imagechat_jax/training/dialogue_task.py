@@ -292,7 +292,7 @@ class DialogueTask(Task):
         encode = functools.partial(self.vocabulary.encode, texts, length)
         if not key:
             return encode()
-        key = storage.digest(key, self.metadata["vocabulary"], length)
+        key = storage.digest(key, self.metadata["vocabulary"], length, len(texts))
         return caches.array("tokens", key, encode)
 
     def style_ids(self, corpus: Corpus) -> np.ndarray:

@@ -283,6 +283,8 @@ class Retrieval(DialogueTask):
                 "Some turns have only %d candidates, so these scores are higher than with 100.",
                 scores["candidates"],
             )
+        if len(original.reference_candidates.values):
+            scores["any_reference"] = self._any_reference(variables, turns, original.take(rows))
         if (seen := turns.has_photo).any():
             masked = turns.take(seen).without_photos(), list(itertools.compress(choices, seen))
             blind = rank_of_true_reply(self.with_bonuses(self.scores(variables, *masked), *masked))
@@ -294,6 +296,14 @@ class Retrieval(DialogueTask):
                 gain, interval = intervals.mean_interval(gains, group[seen], scale)
                 scores |= {"photo_gain": gain, "photo_gain_interval": interval}
         return scores
+
+    def _any_reference(self, variables: Variables, turns: Turns, corpus: Corpus) -> Scores:
+        """Personality-Captions' five-label test, by the rank of the best right caption."""
+        rows, choices, counts = candidates.reference_choices(corpus)
+        asked = turns.take(rows), choices
+        found = self.with_bonuses(self.scores(variables, *asked), *asked)
+        best = [np.append(s[:n].max(), s[n:]) for s, n in zip(found, counts, strict=True)]
+        return ranking.recall_summary(rank_of_true_reply(best), corpus.group[rows])
 
 
 class Pretrain(Retrieval):

@@ -51,6 +51,27 @@ def test_the_files_candidates_are_ranked(part, own_data, scene_records):
     assert (scores["candidates"], scores["r@1"], scores["r@5"]) == (2, 0, 100)
 
 
+def test_any_of_a_photos_captions_is_right_in_the_longer_list(part, own_data, scene_records):
+    def caption(record, tied):
+        (style, text), (_, other), _ = record["dialog"]
+        # A twin in capitals ties with its caption, so it wins unless it is right itself.
+        twins = [text.upper(), other.upper()]
+        return {
+            "image_hash": record["image_hash"],
+            "personality": style,
+            "comment": text,
+            "additional_comments": [other] if tied else [other, *twins],
+            "candidates": [text, text.upper()],
+            "500_candidates": [*twins, other, text],
+        }
+
+    records = [caption(record, n % 4) for n, record in enumerate(scene_records("test"))]
+    del records[1]["500_candidates"], records[2]["500_candidates"]
+    scores = evaluate(part, source=own_data(test=records))
+    assert (scores["r@1"], scores["any_reference"]["examples"]) == (0, 38)
+    assert scores["any_reference"]["r@1"] == pytest.approx(100 * 10 / 38)
+
+
 def test_photos_that_it_trained_on_are_counted(part, own_data, scene_records, caplog):
     records = scene_records("test")
     for number in range(3):
