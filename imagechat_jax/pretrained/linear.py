@@ -13,6 +13,8 @@ from flax import linen as nn
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
+from imagechat_jax.pretrained import precision
+
 PRODUCT = "product"  # Names a layer's output for rematerialisation policies.
 _SINGLE_ROWS = 4  # Up to here, an 8-bit kernel is fastest one row at a time.
 _FEW_ROWS = 32  # Up to here, widening an 8-bit kernel costs more than multiplying by it.
@@ -49,7 +51,10 @@ def project(rows: jax.Array, kernel: jax.Array, scale: jax.Array | None, dtype: 
     """Maps float32 [N, in] to float32 [N, out]."""
     if scale is not None and 1 < len(rows) <= _SINGLE_ROWS:
         return jnp.concatenate([project(row[None], kernel, scale, dtype) for row in rows])
-    if scale is not None and 1 < len(rows) <= _FEW_ROWS:
+    if scale is not None and len(rows) > _FEW_ROWS // 2 and precision.has_fast_bfloat16():
+        # It holds an 8-bit kernel exactly, and rounds a row less than the kernel was rounded.
+        y = _narrow_dot(rows, kernel.astype(jnp.bfloat16))
+    elif scale is not None and 1 < len(rows) <= _FEW_ROWS:
         y = _integer_dot(rows, kernel)
     elif jnp.dtype(dtype) == jnp.bfloat16:
         y = _narrow_dot(rows, kernel.astype(dtype))

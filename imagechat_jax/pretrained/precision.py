@@ -1,6 +1,8 @@
-"""The precision of the pretrained Transformers' cached features."""
+"""When the pretrained Transformers multiply in bfloat16."""
 
+import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +18,13 @@ def uses_bfloat16() -> bool:
     if chosen not in ("float32", "bfloat16"):
         raise UserError(f"${VARIABLE} is {chosen!r}. Make it float32 or bfloat16.")
     return chosen == "bfloat16"
+
+
+@functools.cache
+def has_fast_bfloat16() -> bool:
+    """A CPU without its own instructions for bfloat16 products is faster in float32."""
+    flags = Path("/proc/cpuinfo")
+    return jax.default_backend() != "cpu" or (flags.exists() and "bf16" in flags.read_text())
 
 
 def cache_suffix() -> str:

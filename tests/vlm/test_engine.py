@@ -1,6 +1,8 @@
 import copy
 import dataclasses
+import functools
 
+import jax
 import numpy as np
 import pytest
 from scipy.special import log_softmax
@@ -9,6 +11,7 @@ from imagechat_jax.decoding import Options, steering
 from imagechat_jax.errors import UserError
 from imagechat_jax.pretrained import linear
 from imagechat_jax.pretrained.smolvlm_inputs import Message
+from imagechat_jax.systems.vlm import programs
 from imagechat_jax.systems.vlm.engine import Engine, KVCache
 
 GREEDY = Options("greedy", max_length=9, min_length=0, block_ngram=0)
@@ -148,12 +151,18 @@ def test_eight_bits_stay_close_and_are_made_once_for_each_adapter(
     np.testing.assert_array_equal(scores("int8", *tuning), tuned)
 
 
-def test_one_row_at_eight_bits_agrees_with_many(tiny, ask):
+# In bfloat16 the many rows keep 8 significant bits, and the score here is about -35.
+@pytest.mark.parametrize(("has_bfloat16", "tolerance"), [(False, 0.01), (True, 35 / 2**9)])
+def test_one_row_at_eight_bits_agrees_with_many(tiny, ask, monkeypatch, has_bfloat16, tolerance):
+    monkeypatch.setattr(linear.precision, "has_fast_bfloat16", lambda: has_bfloat16)
+    for program in (programs.read, programs.score):  # Compiled anew, and for this test alone.
+        anew = functools.wraps(program.__wrapped__)(lambda *a, f=program.__wrapped__: f(*a))
+        monkeypatch.setattr(programs, anew.__name__, jax.jit(anew, static_argnums=0))
     engine, prompt = Engine(tiny, "int8"), ask("what?")
     for options in (GREEDY, BEAMS):
         reply = engine.reply(prompt, options)
         engine.tokenizer.reply_ids = lambda _, ids=reply.ids: [*ids, engine.tokenizer.end]
-        assert reply.log_prob == pytest.approx(engine.score(prompt, [""])[0].sum(), abs=0.01)
+        assert reply.log_prob == pytest.approx(engine.score(prompt, [""])[0].sum(), abs=tolerance)
 
 
 def test_the_prompts_words_can_be_banned(engine, ask):

@@ -104,8 +104,9 @@ def test_gradients_are_those_of_all_logits(
         assert np.linalg.norm(ours - theirs) < tolerance * np.linalg.norm(theirs)
 
 
-@pytest.mark.parametrize("count", [1, 40])
-def test_eight_bit_products_keep_small_inputs_beside_a_huge_one(count):
+@pytest.mark.parametrize(("count", "has_bfloat16"), [(1, 0), (24, 0), (40, 0), (40, 1)])
+def test_eight_bit_products_keep_small_inputs_beside_a_huge_one(count, has_bfloat16, monkeypatch):
+    monkeypatch.setattr(linear.precision, "has_fast_bfloat16", lambda: has_bfloat16)
     random = np.random.RandomState(0)
     kernel, rows = (random.normal(size=(n, 96)).astype(np.float32) for n in (20, count))
     kernel[:, 0], kernel[1], rows[:, 0] = 0, 0, 300
