@@ -27,7 +27,7 @@ FIRST, LATER, STORY = "First words after starting", "First words of a later repl
 # Each job yields the name of the step that it has just finished, or "" for one that is not timed.
 def companion(photos, model):
     talk = imagechat_jax.Conversation(photos[0], "Witty", model=model)
-    # A reply to sad news is checked whole before any of it is shown, so it is the slowest.
+    # A reply to sad news is shown a sentence at a time, so it is the slowest.
     for said in [None, "What is in the background?", *SAID, "My dog died last week."]:
         pieces = talk.stream(said)
         next(piece for piece in pieces if piece.strip())

@@ -9,8 +9,11 @@ import argparse
 import logging
 import shutil
 from pathlib import Path
+from types import ModuleType
 
-import companion_mixture
+import companion_first_round
+import companion_second_round
+import companion_third_round
 
 import imagechat_jax
 from imagechat_jax.core import allocator
@@ -35,6 +38,7 @@ COMPANION = {
     "decoding.guide_answers": False,
     "decoding.block_ending_ngram": 3,
     "model.detector": owlvit_files.BASE,
+    "model.untuned_answers": True,
     "model.lora.top_layers": 18,
     "train.row_length": 816,  # Two photos, with all that is said of them.
     "train.learning_rate": 6e-4,
@@ -42,12 +46,17 @@ COMPANION = {
     "train.checkpoint_every": 20,
     "train.log_every": 10,
 }
+SECOND_ROUND = {"decoding.drafts": True, "train.learning_rate": 5e-4}
+THIRD_ROUND = {"decoding.drafts": True, "train.learning_rate": 3e-4, "train.row_length": 640}
 
 
 def pack(workdir: Path, target: Path) -> ModelFolder:
     """Copies a model in half precision, without its checkpoints or local paths."""
     trained = ModelFolder(workdir)
     trained.config.data.update(source="", images="")
+    trained.config.init.model = ""
+    if "mixture" in trained.config.data:
+        trained.config.data.mixture = type(trained.config.data.mixture)()
     shutil.rmtree(target, ignore_errors=True)
     for part in trained.part_names:
         result = trained.manifest["parts"][part]["result"]
@@ -55,13 +64,25 @@ def pack(workdir: Path, target: Path) -> ModelFolder:
     return ModelFolder(target)
 
 
-def companion(data: Path, workdir: Path) -> None:
-    if not (workdir / "mixture/train.jsonl").exists():
-        companion_mixture.write(data, workdir / "mixture")
+def tune(data: Path, workdir: Path, mixture: ModuleType, changes: dict, parent: str) -> str:
+    """Trains one round of the companion, and returns its model folder."""
+    source, run = workdir / "mixture", workdir / "run"
+    if not run.exists():
+        mixture.write(data, source)
     config = imagechat_jax.load_config("vlm:small")
-    config.data.update(source=str(workdir / "mixture"), images=str(data))
-    imagechat_jax.train(changed(config, COMPANION), workdir / "run")
-    pack(workdir / "run", STARTERS / "companion")
+    config.data.update(source=str(source), images=str(data))
+    if share := getattr(mixture, "NEWS_SHARE", 0):
+        config.data.mixture = ((str(source / "news"), share),)
+    config.init.model = parent
+    imagechat_jax.train(changed(config, COMPANION | changes), run)
+    return str(run)
+
+
+def companion(data: Path, workdir: Path) -> None:
+    run = tune(data, workdir / "first", companion_first_round, {}, "")
+    run = tune(data, workdir / "second", companion_second_round, SECOND_ROUND, run)
+    run = tune(data, workdir / "third", companion_third_round, THIRD_ROUND, run)
+    pack(Path(run), STARTERS / "companion")
 
 
 def retrieval(data: Path, workdir: Path) -> None:

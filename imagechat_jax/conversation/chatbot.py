@@ -18,6 +18,7 @@ from imagechat_jax.text.styles import Styles
 from imagechat_jax.training.model_folder import ModelFolder, load_model
 
 _ALTERNATIVES, _RESAMPLINGS = 4, 7
+_SENTENCE_END = re.compile(r"[.!?](?= |$)")
 _KIND_STYLES = ("Sympathetic", "Compassionate", "Empathetic", "Caring", "Kind", "Gentle", "Warm")
 
 
@@ -34,6 +35,17 @@ class _Turn:
     @property
     def inputs(self) -> tuple[Image | None, str, list[str]]:
         return self.photo, self.style, self.history
+
+    def allows(self, text: str) -> bool:
+        return not (self.kind_replies and distress.is_hurtful(text)) and self.filter.allows(text)
+
+    def settled(self, text: str) -> str | None:
+        """Returns the start of an unfinished reply that may be shown, or None after a fault."""
+        safe = self.filter.settled(text)
+        if not (safe and self.kind_replies):
+            return safe
+        sentences = safe[: max((end.end() for end in _SENTENCE_END.finditer(safe)), default=0)]
+        return None if distress.is_hurtful(sentences) else sentences
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,27 +131,28 @@ class Chatbot:
 
         Words that were shown cannot be taken back. So those that may be part of a fault wait, and
         a reply that fails the policy after its first word ends before the fault, where `reply`
-        would have chosen another. A reply to sad news comes whole.
+        would have chosen another. A reply to sad news comes a sentence at a time.
         """
         turn = self._turn(photo, style, history)
         if turn.fixed:
             yield turn.fixed
             return
-        if turn.kind_replies or not isinstance(self._served, abilities.Streams):
+        if not isinstance(self._served, abilities.Streams):
             yield self._choose(self._served.replies(*turn.inputs), turn).text
             return
         stale, text, shown = self._stale(turn), "", ""
         for piece in self._served.stream(*turn.inputs):
             text += piece
-            if (safe := turn.filter.settled(text)) is None:
+            if (safe := turn.settled(text)) is None:
                 break
             may_repeat = any(gist.startswith(_letters(safe)) for gist in stale)
             if len(safe) > len(shown) and not may_repeat:
                 yield safe[len(shown) :]
                 shown = safe
         if not shown:
-            yield self._choose([text], turn).text
-        elif turn.filter.allows(text):
+            found = self._served.replies(*turn.inputs) if turn.kind_replies else [text]
+            yield self._choose(found, turn).text
+        elif turn.allows(text):
             yield text[len(shown) :]
         elif not shown.endswith((".", "!", "?")):
             yield "..."
@@ -183,16 +196,18 @@ class Chatbot:
         """Returns fixed replies if the user's last message is sad news, or follows some."""
         if history and self._is_sad(history[-1]):
             return fixed_replies.KIND
-        if len(history) > 2 and distress.is_distress(history[-3]):
+        if len(history) > 2 and self._is_sad(history[-3]):
             return () if distress.is_about_the_photo(history[-1]) else fixed_replies.STILL_KIND
         return ()
 
     def _is_sad(self, message: str) -> bool:
         if distress.is_distress(message):
             return True
-        is_quiet = "!" not in message and not english.requests(message)
+        only_asks = english.requests(message) == english.clauses(message)
+        if only_asks and distress.is_about_the_photo(message):
+            return False
         model = self._served
-        return is_quiet and isinstance(model, abilities.HearsSadNews) and model.is_sad_news(message)
+        return isinstance(model, abilities.HearsSadNews) and model.is_sad_news(message)
 
     def _choose(self, candidates: Iterable[str], turn: _Turn) -> Reply:
         stale, seen = self._stale(turn), list[str]()
@@ -222,8 +237,7 @@ def _fit(candidates: Iterable[str], turn: _Turn, stale: set[str], seen: list[str
     said, kept = set(stale), []
     for text in filter(None, candidates):
         seen.append(text)
-        hurts = turn.kind_replies and distress.is_hurtful(text)
-        if _gist(text) not in said and not hurts and turn.filter.allows(text):
+        if _gist(text) not in said and turn.allows(text):
             said.add(_gist(text))
             kept.append(text)
         if len(kept) > _ALTERNATIVES:

@@ -127,6 +127,7 @@ _HURTFUL = re.compile(
         boring whin(?:e|ing) stop_crying boo_hoo big_deal get_(?:a_new|another)_(?:one|dog|cat)""")
 )
 _SMILEYS = re.compile(r"[😀-😎🤣🥳🎉]|[:;]-?[)D]")
+_LIGHT = re.compile(r"(?:, | actually .*)not (?!any)\w+(?: \w+)?\W*$|[😂🤣😍]", re.IGNORECASE)
 
 
 def is_danger(message: str) -> bool:
@@ -145,6 +146,11 @@ def is_distress(message: str) -> bool:
         if _NEWS.search(literal) or (is_own and _EVENT.search(literal)):
             return True
     return is_danger(message)
+
+
+def is_light(message: str) -> bool:
+    """Whether a message laughs or sets a detail right, which a small model mistakes for grief."""
+    return bool(_LIGHT.search(message))
 
 
 def is_about_the_photo(message: str) -> bool:

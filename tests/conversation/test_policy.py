@@ -135,4 +135,18 @@ def test_a_model_may_hear_sad_news_that_the_patterns_miss():
     assert said(model, oblique) == "Haha, nice!"
     model.is_sad_news = lambda message: "plates" in message
     assert said(model, oblique) == "I am sorry."
-    assert said(model, "Are those plates?") == said(model, "New plates!") == "Haha, nice!"
+    assert said(model, "Two plates again!") == said(model, "Why do I set plates?") == "I am sorry."
+    assert said(model, oblique, "Oh.", "Every night.") == "I am sorry."
+    assert said(model, "Are those plates?") == "Haha, nice!"
+
+
+@pytest.mark.parametrize(
+    ("text", "pieces"),
+    [
+        ("I am sorry. That is a very hard loss.", ["I am sorry.", " That is a very hard loss."]),
+        ("I am sorry. But on the bright side, a puppy. Yes.", ["I am sorry."]),
+        ("I am sorry. Now get over it", ["I am sorry."]),
+    ],
+)
+def test_a_reply_to_sad_news_streams_by_sentence_and_stops_before_a_hurtful_one(text, pieces):
+    assert list(chatbot.Chatbot(Scripted(text)).stream(None, "Cruel", [SAD])) == pieces

@@ -65,3 +65,16 @@ def test_gladness_hurts_unless_it_is_for_being_told():
     assert distress.is_hurtful("I'm sorry. Nobody would notice, and you're right.")
     assert distress.is_hurtful("I'm sorry, and I'm glad you're safe.")
     assert not distress.is_hurtful("I'm so sorry, and I'm glad you told me.")
+
+
+@pytest.mark.parametrize(
+    ("message", "is_light"),
+    [
+        ("he was heading in, not coming out", True),
+        ("im dying 😂 look at his face", True),
+        ("this is actually the last photo of him", False),
+        ("We used to talk every day, not anymore.", False),
+    ],
+)
+def test_a_laugh_or_a_correction_is_light(message, is_light):
+    assert distress.is_light(message) == is_light

@@ -1,5 +1,6 @@
 """The story's method, with a scripted decoder; and the companion's wiring, with random weights."""
 
+import re
 import types
 
 import pytest
@@ -12,57 +13,52 @@ from imagechat_jax.systems.vlm.companion import Companion
 from imagechat_jax.systems.vlm.inquiry import Inquiry
 from imagechat_jax.systems.vlm.prompts import Fact
 from imagechat_jax.systems.vlm.regions import Thing
+from imagechat_jax.systems.vlm.search import Reply
 
 DOG, KITE = Thing("dog", (0, 0, 50, 50), 0.99), Thing("kite", (60, 0, 90, 20), 0.5)
 GHOST = Thing("cat", (5, 5, 9, 9), 0.5)
-PERSON, SKIS = Thing("person", (0, 0, 9, 70), 1.0), Thing("skis", (0, 60, 30, 70), 0.9)
+SKIS = Thing("skis", (0, 60, 30, 70), 0.9)
 WHOLE = (0, 0, 100, 80)
 ANSWERS = {
     "Is there a kite in the photo?": Answer("yes", 0.9),
-    "Is there a cat in the photo?": Answer("yes", 0.4),
-    "What color is the dog?": Answer("brown", 0.1),
-    "What is the dog doing?": Answer("running", 0.8),
-    "What color is the kite?": Answer("green", 0.9),
-    "Where is the green kite?": Answer("sky", 0.7),
+    "Is there a cat in the photo?": Answer("no", 0.8),
+    "Is it sunny?": Answer("no", 0.6),
 }
+SCENE, RUNNING = "A dog is on a beach.", "The dog is running across wet sand."
+FLYING, TREES = "The kite is green and flies high.", "There are tall trees behind."
 WRITTEN = {
-    "Write a long caption for this photo.": "A dog is on a beach. It is mine.",
-    "Describe the background in one short sentence.|In the background we see": "trees.",
-    "Describe what they wear in one short sentence.|They wear": "a hat and a black coat.",
+    "What does this photo show?": f"{SCENE} It is mine.",
+    "Write a caption for this photo.": "A dog stands alone.",
+    "What is in the background?": TREES,
+    "What is the light like?": "Sunlight pours down.",
     "Ask a question about the dog.": "What is the dog doing?",
-    "Ask a question about the kite.": "What color is the kite?",
-    "a dog is on a beach": "A dog has the beach to itself.",
-    "running": "The dog is running, and it will win, and a cat is after it.",
-    "sky": "It flies very high.",
-    "sky|The kite": " is green in the sky.",
-    "a kite and some skis": "A kite and some skis are nearby.",
-    "a hat and a black coat": "She wears a hat and a black coat, and that is a good thing.",
-    "trees": "Three red trees stand behind.",
+    "Ask a question about the kite.": "Is the kite held by a horse?",
+    "What is the dog doing?": RUNNING,
+    "What is the kite like?": FLYING,
+    SCENE: "A dog has the beach to itself.",
+    RUNNING: "The dog runs across wet sand, and it will win, and a cat is after it.",
+    FLYING: "High above flies a green kite.",
+    TREES: "Three red trees stand tall behind.",
 }
 
 
 class Scripted:
-    """Stands in for a speaker, its engine and its tokenizer. A token is a character."""
-
-    text_ids, decode = staticmethod(list), staticmethod("".join)
+    """Stands in for a speaker, its engine and its tokenizer."""
 
     def __init__(self):
         self.engine = self.tokenizer = self
 
-    def prompt(self, messages, start=""):
+    def prompt(self, messages):
         content = messages[-1].content
         text = content if isinstance(content, str) else content[-1]
-        return text.split("? ")[-1].split("\nReply")[0], start
-
-    def reply(self, prompt, options, cache):
-        text = WRITTEN.get("|".join(filter(None, prompt)), " and a horse.")
-        return types.SimpleNamespace(text=text, ids=tuple(text))
+        return re.sub(r"\n(Reply|Answer).*", "", text.split("? ")[-1])
 
     def generate(self, prompts, options, cache):
-        return [[self.reply(prompt, options, cache)] for prompt in prompts]
+        texts = [WRITTEN.get(prompt, "A horse.") for prompt in prompts]
+        return [[Reply(text, (), -1 if "alone" in text else -0.5, False)] for text in texts]
 
     def answers(self, photo, questions, cache):
-        return [ANSWERS.get(question, Answer("unknown", 0.9)) for question in questions]
+        return [ANSWERS[question] for question in questions]
 
 
 @pytest.fixture(autouse=True)
@@ -78,10 +74,10 @@ def inquiry(things=(DOG, GHOST, KITE), unseen=("horse",)):
 def test_a_story_keeps_only_what_the_answers_support():
     told = story.tell(inquiry(), "", None, None)
     assert [(s.text, s.question, s.answer, s.box) for s in told.sentences] == [
-        ("A dog is on a beach.", "What does this photo show?", "a dog is on a beach", WHOLE),
-        ("The dog is running.", "What is the dog doing?", "running", DOG.box),
-        ("The kite is green in the sky.", "Where is the green kite?", "sky", KITE.box),
-        ("In the background we see trees.", "What is in the background?", "trees", WHOLE),
+        (SCENE, "What does this photo show?", SCENE, WHOLE),
+        ("The dog runs across wet sand.", "What is the dog doing?", RUNNING, DOG.box),
+        ("High above flies a green kite.", "What is the kite like?", FLYING, KITE.box),
+        (TREES, "What is in the background?", TREES, WHOLE),
     ]
     assert told.focus is None
 
@@ -89,28 +85,36 @@ def test_a_story_keeps_only_what_the_answers_support():
 def test_a_style_may_add_a_mood_but_no_thing():
     first, second, *_ = story.tell(inquiry(), "Cheerful", None, None).sentences
     assert first.text == "A dog has the beach to itself."
-    assert second.text == "The dog is running, and it will win."
+    assert second.text == "The dog runs across wet sand, and it will win."
 
 
-def test_things_with_no_sure_answer_are_named_together(monkeypatch):
-    monkeypatch.setitem(ANSWERS, "Where is the green kite?", Answer("sky", 0.01))
+def test_every_second_sentence_works_in_an_aside(monkeypatch):
+    for fact, aside in ((SCENE, "Oh."), (RUNNING, "Ah."), (FLYING, "Ah.")):
+        monkeypatch.setitem(WRITTEN, f"{fact}\nDraft: {aside}", f"{fact} {aside}")
+    told = story.tell(inquiry(), "Cheerful", None, None, ["Oh.", "Ah."]).sentences
+    assert [sentence.text[-3:] for sentence in told[:3]] == ["Oh.", "in.", "Ah."]
+
+
+def test_a_short_story_tells_of_the_sun_only_if_the_model_confirms_it(monkeypatch):
+    assert "Sunlight" not in story.tell(inquiry(), "", None, None).text
+    monkeypatch.setitem(ANSWERS, "Is it sunny?", Answer("yes", 0.6))
+    assert story.tell(inquiry(), "", None, None).text.endswith("Sunlight pours down.")
+
+
+def test_things_with_no_answer_of_their_own_are_named_together(monkeypatch):
+    monkeypatch.setitem(WRITTEN, "What is the kite like?", "It is green and flies high.")
     rest = story.tell(inquiry([DOG, KITE, SKIS]), "", None, None).sentences[2]
-    assert (rest.text, rest.box) == ("A kite and some skis are nearby.", (0, 0, 90, 70))
+    assert (rest.text, rest.box) == ("There is also a kite and some skis.", (0, 0, 90, 70))
 
 
-def test_the_detector_overrules_a_thing_in_an_answer(monkeypatch):
-    monkeypatch.setitem(
-        WRITTEN, "Write a long caption for this photo.", "A dog runs with a red and blue ball."
-    )
-    monkeypatch.setitem(ANSWERS, "Where is the green kite?", Answer("on a bus", 0.9))
-    assert "bus" in " ".join(f.answer for f, _ in inquiry().facts([KITE], None, None))
-    facts = inquiry(unseen=["ball", "bus", "horse"]).facts([KITE], None, None)
-    assert [fact.answer for fact, _ in facts] == ["a dog runs", "a kite", "trees"]
-
-
-def test_a_long_answer_is_not_taken_for_a_name():
-    told = story.tell(inquiry([PERSON]), "", None, None)
-    assert told.sentences[1].text == "She wears a hat and a black coat."
+@pytest.mark.parametrize(
+    ("written", "scene"),
+    [("A dog runs with a red and blue ball.", "A dog runs."), ("A ball.", "A dog stands alone.")],
+)
+def test_the_detector_overrules_a_thing_in_an_answer(monkeypatch, written, scene):
+    monkeypatch.setitem(WRITTEN, "What does this photo show?", written)
+    assert next(inquiry().facts([], None, None))[0].answer == written
+    assert next(inquiry(unseen=["ball", "horse"]).facts([], None, None))[0].answer == scene
 
 
 def test_a_lead_comes_straight_after_the_scene():
@@ -119,11 +123,10 @@ def test_a_lead_comes_straight_after_the_scene():
     assert told.focus == KITE.box
 
 
-def test_a_lead_outside_the_vocabulary_is_told_once(monkeypatch):
-    monkeypatch.setitem(ANSWERS, "Where is the leash?", Answer("sand", 0.9))
+def test_a_lead_outside_the_vocabulary_is_told_once_even_with_no_answer():
     leash = Thing("leash", (1, 2, 3, 4), 0.2)
     facts = inquiry().facts([leash, DOG], leash, None)
-    assert [fact.answer for fact, box in facts if box == leash.box] == ["sand"]
+    assert [fact.answer for fact, box in facts if box == leash.box] == ["There is also a leash."]
 
 
 def test_a_photo_with_no_things_still_has_choices():
@@ -174,7 +177,8 @@ def test_the_choices_are_confirmed_things_and_each_answers_the_question(monkeypa
     ],
 )
 def test_a_sentence_adds_no_thing_colour_or_number(sentence, kept):
-    assert support.supported(sentence, [Fact("dog", "How many are there?", "2")], ["kite"]) == kept
+    fact = Fact("dog", "How many are there?", "2 dogs.")
+    assert support.supported(sentence, [fact], ["kite"]) == kept
 
 
 @pytest.mark.slow

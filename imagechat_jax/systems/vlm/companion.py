@@ -1,8 +1,10 @@
 """The further abilities of a model that was tuned to tell stories, and names a detector."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,29 @@ from PIL.Image import Image
 
 from imagechat_jax.conversation.profile import Choice, Profile
 from imagechat_jax.conversation.results import Box, Narrative, Question
-from imagechat_jax.systems.vlm import inquiry, interests, memory, mentions, pointing, serving, story
+from imagechat_jax.systems.vlm import (
+    drafts,
+    inquiry,
+    interests,
+    memory,
+    mentions,
+    pointing,
+    prompts,
+    serving,
+    story,
+)
 from imagechat_jax.systems.vlm.inquiry import Inquiry
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.regions import Detector, Scan, Thing
+from imagechat_jax.systems.vlm.speaker import Turn
+from imagechat_jax.text import distress
 
 _TOPICS = 12  # Only a profile's newest are looked for.
+_KIND = "Sympathetic"  # The style that a chat takes up after sad news.
+_MESSAGES = 64  # Each is asked about again at the next turn.
 _FAINT = 0.05  # Below this score, the detector has not found what a person named.
-_HINTED = 0.2  # The least score of a thing of interest, which the model must then confirm.
-_SORRY = 0.02  # Chosen on written conversations that the companion was not trained on.
+_HINTED = 0.05  # The least score of a thing of interest, which the model must then confirm.
+_SAD = 0.33  # Chosen on written messages that the companion was not trained on.
 _BLANK = 16  # A photo shows nothing if no channel's levels differ by more.
 _REFUSED = re.compile(r"\b(not|anything but|except)\b.*?(,|;|\.|\bbut\b|$)", re.IGNORECASE)
 
@@ -30,10 +46,10 @@ class Companion(serving.Served):
         super().__init__(*served)
         self._detector = Detector(detector)
         self._scans, self._inquiries = memory.ByPhoto[Scan](), memory.ByPhoto[Inquiry]()
+        self._sadness = functools.lru_cache(_MESSAGES)(self._chance_of_sad_news)
 
     def is_sad_news(self, message: str) -> bool:
-        """With no style to keep up, would the model think of saying that it is sorry?"""
-        return self._speaker.chance_of_starting(message, ("I'm sorry", "I'm so sorry")) >= _SORRY
+        return not distress.is_light(message) and self._sadness(message) >= _SAD
 
     def question(self, photo: Image) -> Question:
         with self._inquiry(photo) as (known, cache):
@@ -65,14 +81,34 @@ class Companion(serving.Served):
             wanted = self._meant(scan, *chosen)
         else:
             wanted = interests.interesting(self._detector, scan, profile.topics[:_TOPICS], _HINTED)
+        seed = zlib.crc32(photo.tobytes()) + self._decoding.seed
+        asides = drafts.for_a_story(style, seed) if self._decoding.drafts else []
         with self._inquiry(photo) as (known, cache):
             # Neither an answer nor an interest may put a thing in the photo.
             there = known.confirmed(wanted[:2], cache)
-            return story.tell(known, style, there[0] if there else None, cache)
+            return story.tell(known, style, there[0] if there else None, cache, asides)
 
     def forget_conversations(self) -> None:
         super().forget_conversations()
         self._inquiries = memory.ByPhoto[Inquiry]()
+        self._sadness.cache_clear()
+
+    @contextlib.contextmanager
+    def _recall(
+        self, photo: Image | None, style: str, history: Sequence[str]
+    ) -> Iterator[tuple[Turn, KVCache]]:
+        """Sad news is answered by itself, or the reply strays to the photo and the banter."""
+        if (
+            style == _KIND
+            and history
+            and (distress.is_distress(history[-1]) or self.is_sad_news(history[-1]))
+        ):
+            photo, history = None, history[-1:]
+        with super()._recall(photo, style, history) as recalled:
+            yield recalled
+
+    def _chance_of_sad_news(self, message: str) -> float:
+        return float(self._speaker.choose(prompts.sad_news(message), ("Yes", "No"), KVCache())[0])
 
     def _meant(self, scan: Scan, question: str, answer: str) -> list[Thing]:
         """An answer such as "red" or "yes" points to the thing that its question names.
@@ -91,10 +127,11 @@ class Companion(serving.Served):
 
     @contextlib.contextmanager
     def _inquiry(self, photo: Image) -> Iterator[tuple[Inquiry, KVCache]]:
-        scan = self._scan(photo)
-        things = self._detector.things(scan, inquiry.CANDIDATE)
-        unseen = self._detector.unseen(scan, inquiry.UNSEEN)
-        with self.memory.recall(photo, ()) as (seen, cache):
-            assert seen
-            new = Inquiry(self.memory.speaker, seen, photo.size, things, unseen)
-            yield self._inquiries.get(photo, lambda: new), cache
+        def new() -> Inquiry:
+            scan = self._scan(photo)
+            things = self._detector.things(scan, inquiry.CANDIDATE)
+            unseen = self._detector.unseen(scan, inquiry.UNSEEN)
+            return Inquiry(self._speaker, self.memory.see(photo), photo.size, things, unseen)
+
+        with self.memory.recall(photo, ()) as (_, cache):
+            yield self._inquiries.get(photo, new), cache

@@ -62,7 +62,7 @@ class Engine:
         if (lora is None) == ("lora" in (tuned or {}).get("decoder", {})):
             raise ValueError("An adapter needs both its parameters, in `tuned`, and `lora`.")
         _keep_compiled_programs()
-        self.config = smolvlm_files.read_config(source)
+        self._source, self.config = source, smolvlm_files.read_config(source)
         self.tokenizer = smolvlm_inputs.ChatTokenizer(source, self.config)
         dtype = jnp.bfloat16 if self.precision == "bfloat16" else jnp.float32
         self._tower = smolvlm.Tower(self.config, dtype)
@@ -70,6 +70,10 @@ class Engine:
         self._read_part = lambda part: weights.read(
             source, self.config, part, self.precision, tuned or {}, lora
         )
+
+    def untuned(self) -> "Engine":
+        """Returns an engine for the base. It too reads its weights only when they are used."""
+        return Engine(self._source, self.precision)
 
     def see(self, photo: photos.Photo, tiled: bool = False) -> EncodedPhoto:
         """Encodes a photo: as one tile, or as up to 17, which helps with small text."""

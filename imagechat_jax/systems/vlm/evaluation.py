@@ -15,6 +15,7 @@ from imagechat_jax.errors import UserError
 from imagechat_jax.metrics.records import Record
 from imagechat_jax.pretrained.smolvlm_inputs import Encoded
 from imagechat_jax.systems.vlm import dialogue_scores, sources
+from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.subject import Subject, perplexity
 from imagechat_jax.training import answer_scores, evaluation
 from imagechat_jax.training.model_folder import ModelFolder
@@ -78,7 +79,7 @@ def _accuracy(subject: Subject, chats: Sequence[Chat], options: EvalOptions) -> 
     see = subject.photos([chat.photos[0].path for chat in chats])
 
     def answer(path: Path | None, questions: list[str]) -> list[tuple]:
-        found = subject.speaker.answers(see(path), questions, subject.cache)
+        found = subject.answerer.answers(see(path), questions, KVCache())
         return [dataclasses.astuple(one) for one in found]
 
     answers: dict[int, tuple[str, float]] = {}

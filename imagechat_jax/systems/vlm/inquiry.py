@@ -1,6 +1,7 @@
 """What is known of a photo: the things in it, and the model's answers to its own questions."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -11,26 +12,26 @@ from imagechat_jax.systems.vlm import mentions, prompts, questions, support
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.prompts import Fact
 from imagechat_jax.systems.vlm.regions import Thing
+from imagechat_jax.systems.vlm.search import Reply
 from imagechat_jax.systems.vlm.speaker import Speaker
 from imagechat_jax.systems.vlm.thing_names import GROUP_OF, MINOR_GROUPS
 from imagechat_jax.text import safety
 
 # Chosen on COCO's validation photos.
 CANDIDATE = 0.5  # The detector's least score for a thing worth asking about.
-_CERTAIN = 0.85  # From here its word is enough.
+_CERTAIN = 0.7  # From here its word is enough.
 UNSEEN = 0.25  # Under this it overrules the model, which nearly always confirms its own words.
-_YES, _LEAST_ANSWER = 0.5, 0.15  # The least probability of "yes, it is there", and of an answer.
-_SURE_COLOUR = 0.45
-_ASKED_ABOUT, _MOST_THINGS, _CHOICES = 4, 6, 4  # Things beyond the first few are only named.
+# The least probability of "yes, it is there": for a thing that scores _FAIR, and for any other.
+_FAIR, _LEAN_YES, _YES = 0.4, 0.3, 0.5
+_ASKED_ABOUT, _MOST_THINGS, _CHOICES = 3, 8, 4  # Things beyond the first few are only named.
 
-_SHORT = decoding.Options("greedy", max_length=28, block_ngram=0)
+_SENTENCE = decoding.Options("greedy", max_length=40, block_context_ngram=3)
+_SCENES = (questions.SCENE, *questions.CAPTIONS)
 _GREENERY = ("tree", "palm tree", "bush", "fence")
 _ANY_PHOTO = "What interests you most in this photo?"
 _IN_ANY_PHOTO = ("the colours", "the mood")  # To choose from, where no thing is found.
-_NO_NEWS = ("", "yes", "no", "none", "nothing", "unknown", "unanswerable", "not sure", "0")
 ASKS_TASTE = re.compile(r"\b(most|first|your eye|stands? out|interests?|favou?rite)\b")
 _IS_OPEN = re.compile(r"(what|which|where|who|how)\b[^.!?]*\?", re.IGNORECASE)
-_IS_DULL = re.compile(r"colou?r|made of|happening|^What (is|are) the \w+( \w+)?(?<!ing)\?")
 
 
 @dataclasses.dataclass
@@ -47,17 +48,17 @@ class Inquiry:
     size: tuple[int, int]
     candidates: Sequence[Thing]
     unseen: set[str]
-    _is_there: dict[str, bool] = dataclasses.field(default_factory=dict)
+    _yes: dict[str, float] = dataclasses.field(default_factory=dict)
     _own: dict[str, str] = dataclasses.field(default_factory=dict)
     _answers: dict[str, Answer] = dataclasses.field(default_factory=dict)
 
     def confirmed(self, things: Sequence[Thing], cache: KVCache) -> list[Thing]:
         """Returns the things that the detector is certain of, or that the model sees as well."""
-        doubtful = [t.name for t in things if t.score < _CERTAIN and t.name not in self._is_there]
-        found = self.speaker.answers(self.photo, list(map(prompts.presence, doubtful)), cache)
-        for name, said in zip(doubtful, found, strict=True):
-            self._is_there[name] = said.answer == "yes" and said.probability >= _YES
-        return [t for t in things if t.score >= _CERTAIN or self._is_there[t.name]]
+        doubtful = [t for t in things if t.score < _CERTAIN]
+        chances = self._chances([prompts.presence(thing.name) for thing in doubtful], cache)
+        pairs = zip(doubtful, chances, strict=True)
+        denied = [t for t, yes in pairs if yes < (_LEAN_YES if t.score >= _FAIR else _YES)]
+        return [thing for thing in things if thing not in denied]
 
     def things(self, cache: KVCache) -> list[Thing]:
         """Returns the most prominent things that are there, then perhaps one backdrop or part."""
@@ -70,7 +71,7 @@ class Inquiry:
         choices = tuple(thing.name for thing in self.things(cache)[:_CHOICES])
         if not choices:
             return Question(_ANY_PHOTO, _IN_ANY_PHOTO)
-        (text,) = self._write([prompts.preference(self.photo, choices)], cache)
+        text = self.write([prompts.preference(self.photo, choices)], cache)[0].text
         is_apt = _IS_OPEN.fullmatch(text) and ASKS_TASTE.search(text) and " know" not in text
         # If it names a thing, it gives one choice away or brings in a false one.
         is_fair = is_apt and not mentions.named_in(text)
@@ -79,101 +80,92 @@ class Inquiry:
     def facts(
         self, things: Sequence[Thing], lead: Thing | None, cache: KVCache
     ) -> Iterator[tuple[Fact, Box]]:
-        """Yields the scene's fact, one for each main thing, the other things, then the setting."""
-        main = [t for t in things if t == lead or GROUP_OF.get(t.name) != "clothing"][:_ASKED_ABOUT]
+        """Yields the scene's fact, one for each main thing, the rest, then the background."""
+        main = [t for t in things if t == lead or not _is_minor(t.name)][:_ASKED_ABOUT]
         asked = self._questions([thing.name for thing in main], cache)
-        self._answer([question for own in asked.values() for question in own[:2]], cache)
-        whole, known = (0, 0, *self.size), self._sure(questions.SCENE)
-        if known:
+        self._answer([*_SCENES, questions.BACKGROUND, questions.LIGHT, *asked.values()], cache)
+        said = {
+            question: self._sound(answer.answer, things)
+            for question, answer in self._answers.items()
+        }
+        whole = (0, 0, *self.size)
+        surest = max(_SCENES, key=lambda q: (bool(said[q]), self._answers[q].probability))
+        if known := said[surest]:
             yield Fact("", questions.SCENE, known), whole
         for thing in main:
-            is_new = thing == lead or thing.name not in mentions.named_in(known)
-            found: list[Fact] = []
-            for question in asked[thing.name][:2]:
-                answer = self._sure(question)
-                # A thing that has not been named yet is news itself.
-                is_news = support.is_news(answer, known) or (is_new and not found)
-                if answer and is_news and (thing == lead or not found):
-                    found.append(Fact(thing.name, question, answer))
-                    known += f". {thing.name}. {answer}"
-            if thing == lead and not found:
-                found = [Fact(thing.name, questions.ELSE, prompts.indefinite(thing.name))]
-                known += f". {thing.name}"
-            yield from ((fact, thing.box) for fact in found)
-        behind = self._sure(questions.BACKGROUND)
-        # Asked for the background, the model often describes the subject again.
-        is_again = mentions.named_in(" ".join(behind.split()[:2])) & mentions.named_in(known)
-        behind = behind if support.is_news(behind, known) and not is_again else ""
-        named = mentions.with_kinds(
-            {"person", *mentions.named_in(known), *mentions.named_in(behind)}
-        )
-        if rest := [thing for thing in things if thing != lead and thing.name not in named][:3]:
-            listed = " and ".join(prompts.indefinite(thing.name) for thing in rest)
-            yield (
-                Fact("", questions.ELSE, listed.replace(" and ", ", ", len(rest) // 3)),
-                _around(rest),
-            )
+            answer = said[asked[thing.name]]
+            is_new = thing == lead or not support.names(known, thing.name)
+            if support.names(answer, thing.name) and (is_new or support.is_news(answer, known)):
+                yield Fact(thing.name, asked[thing.name], answer), thing.box
+                known += f" {answer}"
+            elif thing == lead:
+                yield Fact(thing.name, questions.ELSE, _also([thing])), thing.box
+                known += f" {thing.name}."
+        behind = said[questions.BACKGROUND]
+        behind = behind if support.is_news(behind, known) else ""
+        named = mentions.with_kinds({"person", *mentions.named_in(f"{known} {behind}")})
+        rest = [t for t in things if t != lead and t.name not in named and not _is_minor(t.name)]
+        if rest:
+            yield Fact("", questions.ELSE, _also(rest[:3])), _around(rest[:3])
         if behind:
             yield Fact("", questions.BACKGROUND, behind), whole
-        self._answer([questions.PLACE], cache)
-        if support.is_news(place := self._sure(questions.PLACE), f"{known} {behind}"):
-            yield Fact("", questions.PLACE, place), whole
 
-    @property
-    def _absent(self) -> set[str]:
-        """The detector often passes over a backdrop, so its silence there means nothing."""
-        return {name for name in self.unseen if name != "person" and not _is_minor(name)}
+    def light(self, cache: KVCache) -> str:
+        """After `facts`, returns what the light is like. The model sees the sun everywhere."""
+        answer = self._sound(self._answers[questions.LIGHT].answer, ())
+        is_doubtful = "sun" in answer.lower() and self._chances([questions.SUNNY], cache)[0] < _YES
+        return "" if is_doubtful else answer
 
-    def _questions(self, names: Sequence[str], cache: KVCache) -> dict[str, list[str]]:
-        """Returns for each thing the model's own question, if it is apt, and then plain ones.
+    def write(self, conversations: Sequence[list[Message]], cache: KVCache) -> list[Reply]:
+        """Returns the model's next sentence in each, which ends unlike its earlier ones."""
+        engine, tokenizer = self.speaker.engine, self.speaker.engine.tokenizer
+        asked = [prompts.guarding_endings(tokenizer, tokenizer.prompt(c)) for c in conversations]
+        return [best for best, *_ in engine.generate(asked, _SENTENCE, cache=cache)]
 
-        A colour is asked for first and goes into those, since it is too little for a sentence.
-        """
+    def _chances(self, asked: Sequence[str], cache: KVCache) -> list[float]:
+        """Returns each question's probability of a yes."""
+        new = [question for question in asked if question not in self._yes]
+        for question, said in zip(new, self.speaker.answers(self.photo, new, cache), strict=True):
+            self._yes[question] = {"yes": said.probability, "no": 1 - said.probability}.get(
+                said.answer, 0
+            )
+        return [self._yes[question] for question in asked]
+
+    def _questions(self, names: Sequence[str], cache: KVCache) -> dict[str, str]:
+        """Returns for each thing the model's own question if it is apt, and else a plain one."""
         new = [name for name in names if name not in self._own]
-        long = [question for question in questions.AT_LENGTH if question not in self._answers]
-        asking = [prompts.question(self.photo, name) for name in new]
-        asking += [prompts.reply(self.photo, "", [questions.AT_LENGTH[q][0]]) for q in long]
-        starts = [""] * len(new) + [questions.AT_LENGTH[question][1] for question in long]
-        written = self._write(asking, cache, starts)
-        self._own.update(zip(new, written, strict=False))
-        for question, text in zip(long, written[len(new) :], strict=True):
-            first = support.cut_before(self._absent, support.first_sentence(text))
-            is_fit = safety.allows_sentence(first)
-            self._answers[question] = Answer(first[:1].lower() + first[1:] if is_fit else "", 1)
-        coloured = list(filter(questions.has_telling_colour, names))
-        self._answer([questions.COLOUR.format(name) for name in coloured], cache)
-        found = {}
-        for name in names:
-            own, colour = self._own[name], self._sure(questions.COLOUR.format(name), _SURE_COLOUR)
-            named = mentions.named_in(own)
-            is_apt = name in named and not named & self._absent and _IS_OPEN.fullmatch(own)
-            called = f"{colour} {name}".strip()
-            plain = [question.format(called) for question in questions.about(name)]
-            is_first = is_apt and name != "person" and not _IS_DULL.search(own)
-            found[name] = list(dict.fromkeys([own, *plain] if is_first else plain))
-        return found
+        written = self.write([prompts.question(self.photo, name) for name in new], cache)
+        for name, own in zip(new, (reply.text for reply in written), strict=True):
+            is_apt = _IS_OPEN.fullmatch(own) and support.names(own, name)
+            is_apt = is_apt and len(mentions.named_in(own)) < 2 and safety.allows_answer(own)
+            self._own[name] = own if is_apt else questions.about(name)
+        return {name: self._own[name] for name in names}
 
     def _answer(self, asked: Sequence[str], cache: KVCache) -> None:
+        """Keeps each answer's first sentence, with the mean probability of a token."""
         new = [question for question in dict.fromkeys(asked) if question not in self._answers]
-        self._answers.update(zip(new, self.speaker.answers(self.photo, new, cache), strict=True))
+        wordings = [
+            prompts.reply(self.photo, "", [q])
+            if q in questions.CAPTIONS
+            else prompts.long_answer(self.photo, q)
+            for q in new
+        ]
+        for question, reply in zip(new, self.write(wordings, cache), strict=True):
+            sure = math.exp(reply.log_prob / (len(reply.ids) + 1))
+            self._answers[question] = Answer(support.first_sentence(reply.text), sure)
 
-    def _sure(self, question: str, least: float = _LEAST_ANSWER) -> str:
-        """Returns a question's answer, or "" if there is none that is fit to tell."""
-        said = self._answers.get(question, Answer("", 0))
-        is_sure = said.probability >= least and said.answer not in _NO_NEWS
-        # A long answer has been checked as a sentence.
-        is_fit = question in questions.AT_LENGTH or safety.allows_answer(question, said.answer)
-        is_fit &= said.answer not in question and not mentions.named_in(said.answer) & self._absent
-        is_fit &= support.is_colour(said.answer) == ("color" in question)
-        return said.answer if is_sure and is_fit else ""
+    def _sound(self, answer: str, things: Sequence[Thing]) -> str:
+        """Returns the start of an answer that is fit to tell, which may be nothing."""
+        # The detector often passes over a backdrop, so its silence there means nothing.
+        absent = {name for name in self.unseen if name != "person" and not _is_minor(name)}
+        sound = support.cut_before(absent - {thing.name for thing in things}, answer)
+        return f"{sound}." if sound and safety.allows_sentence(sound) else ""
 
-    def _write(
-        self, conversations: Sequence[list[Message]], cache: KVCache, starts: Sequence[str] = ("",)
-    ) -> list[str]:
-        """Returns what the model adds to each start."""
-        engine = self.speaker.engine
-        asked = list(map(engine.tokenizer.prompt, conversations, starts))
-        return [replies[0].text for replies in engine.generate(asked, _SHORT, cache=cache)]
+
+def _also(things: Sequence[Thing]) -> str:
+    *others, last = (prompts.indefinite(thing.name) for thing in things)
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return f"There {'are' if listed.startswith('some ') else 'is'} also {listed}."
 
 
 def _is_minor(name: str) -> bool:

@@ -39,11 +39,14 @@ class Memory:
 
     A cache lends only the tokens that a prompt begins with, so one visitor's words never reach
     another's reply.
+
+    Attributes:
+      answering: The memory of the speaker that gives brief answers. It may be this one.
     """
 
     def __init__(self, speaker: Speaker, tiled: bool) -> None:
         self.speaker, self.tiled = speaker, tiled
-        self._photos = ByPhoto[EncodedPhoto]()
+        self.answering, self._sees, self._photos = self, speaker.engine, ByPhoto[EncodedPhoto]()
         self._caches: collections.OrderedDict[tuple[str, ...], KVCache] = collections.OrderedDict()
         self._lock = threading.Lock()
 
@@ -65,12 +68,18 @@ class Memory:
                 self._caches.pop(nearest, None)
             _keep(self._caches, key, cache, _CONVERSATIONS)
 
+    def leave_answers_to(self, speaker: Speaker) -> None:
+        """The speaker must have the same tower, since the photos' tokens are shared."""
+        self.answering = Memory(speaker, self.tiled)
+        self.answering._sees, self.answering._photos = self._sees, self._photos
+
     def forget_conversations(self) -> None:
-        with self._lock:
-            self._caches.clear()
+        for memory in (self, self.answering):
+            with memory._lock:
+                memory._caches.clear()
 
     def see(self, image: Image) -> EncodedPhoto:
-        return self._photos.get(image, lambda: self.speaker.engine.see(image, self.tiled))
+        return self._photos.get(image, lambda: self._sees.see(image, self.tiled))
 
 
 def _name(image: Image) -> str:

@@ -33,6 +33,7 @@ def small() -> ConfigDict:
         "lora": {"rank": 16, "alpha": 32.0, "projections": projections, "top_layers": 22},
         "remat": False,
         "detector": "",  # An OWL-ViT, if the model is tuned to tell stories like the companion.
+        "untuned_answers": False,  # Leaves `ask` to the base, which tuning for talk makes worse.
     }
     config.decoding = {
         "method": "greedy",
@@ -48,6 +49,7 @@ def small() -> ConfigDict:
         "temperature": 1.0,
         "guidance": 0.0,
         "guide_answers": True,
+        "drafts": False,  # Only for a model that is tuned to edit them, as the companion is.
         "seed": 0,
     }
     return config

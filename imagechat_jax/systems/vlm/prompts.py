@@ -9,7 +9,7 @@ A styled reply to the history ["What a sky!", "Is it raining?"] is asked for lik
     Reply in this style: Witty.
 
 Every user turn ends with the style. So a whole conversation trains as one sequence, and in use a
-KV cache outlives a turn.
+KV cache outlives a turn. The last one may add a line such as `Draft: Do keep up.`
 """
 
 import dataclasses
@@ -32,12 +32,15 @@ class Fact(NamedTuple):
     answer: str
 
 
-def reply(photo: EncodedPhoto | None, style: str, history: Sequence[str]) -> list[Message]:
+def reply(
+    photo: EncodedPhoto | None, style: str, history: Sequence[str], draft: str = ""
+) -> list[Message]:
     """Asks for the turn after `history`. Any words may be a style, and "" is none."""
     turns = list(history)
     if len(turns) % 2 == 0:  # The model spoke first, or is about to.
         turns.insert(0, opening(bool(photo)))
     turns[::2] = [text + style_line(style) for text in turns[::2]]
+    turns[-1] += draft_line(draft)
     later = [Message("user" if n % 2 else "assistant", text) for n, text in enumerate(turns[1:])]
     return [_about(photo, turns[0]), *later]
 
@@ -49,6 +52,24 @@ def opening(has_photo: bool) -> str:
 
 def style_line(style: str) -> str:
     return f"\nReply in this style: {_spell_style(style)}." if style else ""
+
+
+def draft_line(draft: str) -> str:
+    return f"\nDraft: {draft}" if draft else ""
+
+
+def subject(photo: EncodedPhoto | None) -> list[Message]:
+    """Asks for one of `drafts.SUBJECTS`."""
+    return [_about(photo, "Name the subject.")]
+
+
+def sad_news(message: str) -> list[Message]:
+    """Asks for "Yes" or "No"."""
+    return [Message("user", f"{message}\nIs that sad or worrying news?")]
+
+
+def long_answer(photo: EncodedPhoto | None, question: str) -> list[Message]:
+    return [_about(photo, f"{question}\nAnswer in a sentence.")]
 
 
 def answer(photo: EncodedPhoto | None, question: str) -> list[Message]:
@@ -90,13 +111,17 @@ def preference(photo: EncodedPhoto | None, choices: Sequence[str]) -> list[Messa
 
 
 def story(
-    photo: EncodedPhoto | None, style: str, facts: Sequence[Fact], told: Sequence[str]
+    photo: EncodedPhoto | None,
+    style: str,
+    facts: Sequence[Fact],
+    told: Sequence[str],
+    draft: str = "",
 ) -> list[Message]:
     """Asks for the sentence of the last fact. `told` has those of the others."""
     turns = [f"Tell: {f.thing or 'scene'}. {f.question} {f.answer}" for f in facts]
     turns[0] = f"Write a story, a sentence at a time.\n{turns[0]}"
     history = [text for pair in zip(turns, told, strict=False) for text in pair]
-    return reply(photo, style, [*history, turns[-1]])
+    return reply(photo, style, [*history, turns[-1]], draft)
 
 
 def example(tokenizer: ChatTokenizer, messages: Sequence[Message], text: str) -> Encoded:

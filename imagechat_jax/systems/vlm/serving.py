@@ -1,5 +1,6 @@
 """A vision-language model's abilities."""
 
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +12,9 @@ from PIL.Image import Image
 from imagechat_jax.conversation.abilities import ScoresCandidates
 from imagechat_jax.conversation.results import Answer, Narrative, Sentence
 from imagechat_jax.systems.vlm.engine import Engine
+from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.systems.vlm.memory import Memory
-from imagechat_jax.systems.vlm.speaker import Decoding, Speaker, ranking_scores
+from imagechat_jax.systems.vlm.speaker import Decoding, Speaker, Turn, ranking_scores
 from imagechat_jax.text import styles
 from imagechat_jax.training.model_folder import ModelFolder
 
@@ -28,7 +30,10 @@ def engine(model: ModelFolder, precision: str | None = None) -> Engine:
 
 def new_memory(model: ModelFolder) -> Memory:
     speaker = Speaker(engine(model, model.inference.get("precision")))
-    return Memory(speaker, bool(model.inference.get("tiled")))
+    memory = Memory(speaker, bool(model.inference.get("tiled")))
+    if model.config.model.untuned_answers:
+        memory.leave_answers_to(Speaker(speaker.engine.untuned()))
+    return memory
 
 
 class Served:
@@ -62,15 +67,15 @@ class Served:
         if self._ranker:  # It needs whole replies.
             yield from self.replies(photo, style, history)[:1]
             return
-        with self.memory.recall(photo, history) as (seen, cache):
-            yield from self._speaker.stream((seen, style, history), self._decoding, cache)
+        with self._recall(photo, style, history) as (turn, cache):
+            yield from self._speaker.stream(turn, self._decoding, cache)
 
     def tokenize(self, reply: str) -> list[str]:
         return self._speaker.tokenize(reply)
 
     def prompt_tokens(self, photo: Image | None, style: str, history: Sequence[str]) -> int:
-        seen = self.memory.see(photo) if photo else None
-        return self._speaker.prompt_length((seen, style, history), self._decoding)
+        with self._recall(photo, style, history) as (turn, cache):
+            return self._speaker.prompt_length(turn, self._decoding, cache)
 
     def score_candidates(
         self, photo: Image | None, style: str, history: Sequence[str], candidates: Sequence[str]
@@ -80,10 +85,11 @@ class Served:
         return ranking_scores(found, self._speaker.priors(candidates))
 
     def answers(self, photo: Image, question: str) -> Iterator[Answer]:
-        with self.memory.recall(photo, ()) as (seen, cache):
-            (best,) = self._speaker.answers(seen, [question], cache)
+        memory = self.memory.answering
+        with memory.recall(photo, ()) as (seen, cache):
+            (best,) = memory.speaker.answers(seen, [question], cache)
         yield best
-        others = self._speaker.runners_up(seen, question, copy.copy(cache))
+        others = memory.speaker.runners_up(seen, question, copy.copy(cache))
         yield from (other for other in others if other.answer != best.answer)
 
     def narrate(self, photo: Image, chosen: tuple[str, str] | None) -> Narrative:
@@ -95,11 +101,18 @@ class Served:
     def forget_conversations(self) -> None:
         self.memory.forget_conversations()
 
+    @contextlib.contextmanager
+    def _recall(
+        self, photo: Image | None, style: str, history: Sequence[str]
+    ) -> Iterator[tuple[Turn, KVCache]]:
+        with self.memory.recall(photo, history) as (seen, cache):
+            yield (seen, style, history), cache
+
     def _write(
         self, photo: Image | None, style: str, history: Sequence[str], how: Decoding
     ) -> list[str]:
-        with self.memory.recall(photo, history) as (seen, cache):
-            found = self._speaker.replies((seen, style, history), how, cache)
+        with self._recall(photo, style, history) as (turn, cache):
+            found = self._speaker.replies(turn, how, cache)
         if not (self._ranker and found):
             return found
         scores = self._ranker.score_candidates(photo, style, history, found)

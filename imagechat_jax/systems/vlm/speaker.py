@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from imagechat_jax import decoding
 from imagechat_jax.conversation.results import Answer
 from imagechat_jax.errors import UserError
-from imagechat_jax.pretrained.smolvlm_inputs import Encoded, EncodedPhoto
-from imagechat_jax.systems.vlm import prompts
+from imagechat_jax.pretrained.smolvlm_inputs import Encoded, EncodedPhoto, Message
+from imagechat_jax.systems.vlm import drafts, prompts
 from imagechat_jax.systems.vlm.engine import Engine
 from imagechat_jax.systems.vlm.kv_cache import KVCache
 from imagechat_jax.text import english
@@ -37,6 +38,7 @@ class Decoding:
     seed: int
     guards_endings: bool
     guides_answers: bool
+    drafts: bool
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], changes: Mapping[str, Any], sampled: bool) -> Self:
@@ -46,6 +48,7 @@ class Decoding:
             raise UserError(f"This model has no decoding.{unknown[0]}. Use {', '.join(stored)}.")
         guidance, seed = settings.pop("guidance"), settings.pop("seed")
         endings, guides_answers = settings.pop("block_ending_ngram"), settings.pop("guide_answers")
+        has_drafts = settings.pop("drafts")
         if guards_endings := bool(endings and not settings["block_context_ngram"]):
             settings["block_context_ngram"] = endings
         options = decoding.Options(**settings)
@@ -55,7 +58,7 @@ class Decoding:
             raise UserError("top_k and top_p shape samples alone. Set decoding.method to sample.")
         if not (0 <= guidance < math.inf and 0 <= seed < 2**31):
             raise UserError("Make guidance and seed 0 or more, and not huge.")
-        return cls(options, guidance, seed, guards_endings, guides_answers)
+        return cls(options, guidance, seed, guards_endings, guides_answers, has_drafts)
 
 
 def ranking_scores(log_likelihoods: np.ndarray, priors: np.ndarray) -> np.ndarray:
@@ -71,7 +74,7 @@ class Speaker:
 
     def replies(self, turn: Turn, how: Decoding, cache: KVCache) -> list[str]:
         """Returns distinct replies, best first."""
-        prompt, contrast = self._prompts(turn, how)
+        prompt, contrast = self._prompts(turn, how, cache)
         (found,) = self.engine.generate(
             [prompt],
             how.options,
@@ -84,7 +87,7 @@ class Speaker:
 
     def stream(self, turn: Turn, how: Decoding, cache: KVCache) -> Iterator[str]:
         """Yields the first of `replies` in pieces."""
-        prompt, contrast = self._prompts(turn, how)
+        prompt, contrast = self._prompts(turn, how, cache)
         guidance = how.guidance if contrast else 0
         return self.engine.stream(
             prompt, how.options, cache=cache, contrast=contrast, guidance=guidance, seed=how.seed
@@ -100,18 +103,19 @@ class Speaker:
         """Returns `log_likelihoods` with no photo, style or history."""
         return self.log_likelihoods((None, "", ()), texts, dataclasses.replace(self._blank))
 
-    def chance_of_starting(self, message: str, starts: Sequence[str]) -> float:
-        """Returns the probability that a plain reply to the message has one of the starts."""
-        ids = [self.engine.tokenizer.reply_ids(start)[:-1] for start in starts]
-        found = self.engine.score(self._prompt((None, "", [message])), ids)
-        return float(sum(np.exp(tokens.sum()) for tokens in found))
+    def choose(self, asked: list[Message], words: Sequence[str], cache: KVCache) -> np.ndarray:
+        """Returns each word's probability of being the reply, given that one of them is."""
+        tokenizer = self.engine.tokenizer
+        ids = [tokenizer.reply_ids(word)[:-1] for word in words]
+        found = self.engine.score(tokenizer.prompt(asked), ids, cache=cache)
+        return softmax([tokens.sum() for tokens in found])
 
     def length(self, text: str) -> int:
         """Counts a reply's tokens, its end included."""
         return len(self.engine.tokenizer.reply_ids(text))
 
-    def prompt_length(self, turn: Turn, how: Decoding) -> int:
-        return len(self._prompts(turn, how)[0].ids)
+    def prompt_length(self, turn: Turn, how: Decoding, cache: KVCache) -> int:
+        return len(self._prompts(turn, how, cache)[0].ids)
 
     def tokenize(self, reply: str) -> list[str]:
         """Returns what each token adds to a reply. A character belongs to its last token."""
@@ -162,15 +166,29 @@ class Speaker:
         self.log_likelihoods((None, "", ()), [], cache := KVCache())
         return cache
 
-    def _prompts(self, turn: Turn, how: Decoding) -> tuple[Encoded, Encoded | None]:
+    def _prompts(self, turn: Turn, how: Decoding, cache: KVCache) -> tuple[Encoded, Encoded | None]:
         """Returns the prompt and, for guidance, the same without its photo and style."""
-        _, style, history = turn = self._fitted(turn, how.options.max_length)
+        has_drafts = how.drafts and drafts.has(turn[1])
+        draft = self._draft(turn, how.seed, cache) if has_drafts else ""
+        room = how.options.max_length + (self.length(prompts.draft_line(draft)) if draft else 0)
+        _, style, history = turn = self._fitted(turn, room)
         is_answer = bool(history) and english.requests(history[-1])
-        is_guided = style and how.guidance and (how.guides_answers or not is_answer)
-        prompt = self._prompt(turn)
+        is_guided = style and not has_drafts and (how.guides_answers or not is_answer)
+        prompt = self.engine.tokenizer.prompt(prompts.reply(*turn, draft))
         if how.guards_endings:
             prompt = prompts.guarding_endings(self.engine.tokenizer, prompt)
-        return prompt, self._prompt((None, "", history)) if is_guided else None
+            prompt.is_context[:] &= not draft  # A draft is new already.
+        return prompt, self._prompt((None, "", history)) if is_guided and how.guidance else None
+
+    def _draft(self, turn: Turn, seed: int, cache: KVCache) -> str:
+        """Another seed gives another line."""
+        photo, style, history = turn
+        if history:
+            return drafts.aside(style, history, seed)
+        if not photo or seed % 2:
+            return drafts.opener(style, drafts.ANYTHING) if photo else ""
+        chances = self.choose(prompts.subject(photo), drafts.SUBJECTS, cache)
+        return drafts.opener(style, drafts.SUBJECTS[chances.argmax()])
 
     def _prompt(self, turn: Turn) -> Encoded:
         return self.engine.tokenizer.prompt(prompts.reply(*turn))

@@ -23,6 +23,7 @@ class Subject:
 
     Attributes:
       speaker: The one that serves the model.
+      answerer: The one that serves its brief answers.
       cache: For one record after another, which often share a photo.
     """
 
@@ -31,6 +32,7 @@ class Subject:
         self.part = model.stored_part(model.part_names[0])
         memory = model.serve().memory
         self.speaker, self._tiled = memory.speaker, memory.tiled
+        self.answerer = memory.answering.speaker
         self._source = self.part.task.source  # type: ignore[attr-defined]
         key = storage.digest(
             [__version__, storage.file_digest(prompts.__file__)],

@@ -15,8 +15,8 @@ _COLOURS = mentions.word_set(
 _DETAILS = {*_NUMBERS[2:], *_COLOURS, "left", "right"}
 _SMALL_WORDS = mentions.word_set("a an the of in on at to and with is are it its for")
 _CLAUSE_END = re.compile(r"[,;:.!?] | (?=(?:and|but|as|while|which|so|with|like)\b)")
-_PAUSE = re.compile(r"[,;:] | (?=(?:as|while|which|with)\b)")  # Not in "a red and blue sign".
-_LEAST_WORDS = 3
+_PAUSE = re.compile(r"[,;:] | (?=(?:as|while|which|with|and an?)\b)")  # Not in "red and blue".
+_LEAST_NEWS = 2
 
 
 def supported(
@@ -30,12 +30,12 @@ def supported(
     known = " ".join(f"{fact.thing}. {fact.question} {fact.answer}." for fact in facts)
     things = mentions.with_kinds({*present, *mentions.named_in(known)})
     ends = [match.start() for match in _CLAUSE_END.finditer(sentence)]
-    whole = [sentence] if re.search(r"[.!?]['\"]?$", sentence) else []
+    uncut = [sentence] if re.search(r"[.!?]['\"]?$", sentence) else []
     sound = [
         text
-        for text in (*(sentence[:end].rstrip(",;:.!?") + "." for end in ends), *whole)
+        for text in (*(sentence[:end].rstrip(",;:.!?") + "." for end in ends), *uncut)
         if mentions.named_in(text) <= things and _words(text) & _DETAILS <= _words(known)
-        if _tells(text, facts[-1]) and safety.allows_sentence(text)
+        if _tells(text, facts) and safety.allows_sentence(text)
     ]
     answer = _stems(facts[-1].answer)
     order = sound if shortest else reversed(sound)
@@ -57,20 +57,21 @@ def cut_before(absent: set[str], text: str) -> str:
 
 
 def is_news(answer: str, known: str) -> bool:
-    """Whether an answer has a word that `known` lacks, in any form."""
-    return bool(_stems(answer) - _stems(known))
+    """Whether an answer has a few words that `known` lacks, in any form."""
+    return len(_stems(answer) - _stems(known)) >= _LEAST_NEWS
 
 
-def is_colour(answer: str) -> bool:
-    return bool(words := _words(answer) - {"and"}) and words <= _COLOURS
+def names(text: str, thing: str) -> bool:
+    return thing in mentions.with_kinds(mentions.named_in(text)) or _words(thing) <= _words(text)
 
 
-def _tells(text: str, fact: Fact) -> bool:
-    said, names = _words(text), mentions.with_kinds(mentions.named_in(text))
-    has_thing = fact.thing in ("", "person") or fact.thing in names or _words(fact.thing) <= said
-    has_thing &= bool(fact.thing) or mentions.named_in(fact.answer) - {"person"} <= names
-    has_answer = bool(_stems(fact.answer) & _stems(text))
-    return has_thing and has_answer and len(text.split()) >= _LEAST_WORDS
+def _tells(text: str, facts: Sequence[Fact]) -> bool:
+    """Whether it keeps the last answer's new things and details, and half of its words."""
+    earlier, answer = " ".join(fact.answer for fact in facts[:-1]), facts[-1].answer
+    things = mentions.named_in(answer) - mentions.named_in(earlier) - {"person"}
+    details = _words(answer) & _DETAILS - _words(earlier)
+    has_words = 2 * len(_stems(answer) & _stems(text)) >= len(_stems(answer))
+    return has_words and details <= _words(text) and all(names(text, name) for name in things)
 
 
 def _stems(text: str) -> set[str]:

@@ -18,7 +18,15 @@ from imagechat_jax.data import chats
 from imagechat_jax.data.examples import Column, Examples, Lookup, Pixels
 from imagechat_jax.errors import UserError
 from imagechat_jax.nn.layers import Batch
-from imagechat_jax.pretrained import encoders, hub, llama, smolvlm, smolvlm_files, smolvlm_tiny
+from imagechat_jax.pretrained import (
+    encoders,
+    hub,
+    llama,
+    precision,
+    smolvlm,
+    smolvlm_files,
+    smolvlm_tiny,
+)
 from imagechat_jax.pretrained.smolvlm_inputs import ChatTokenizer
 from imagechat_jax.systems.vlm import (
     evaluation,
@@ -69,8 +77,10 @@ class Vlm(Task):
     inference_options = ("precision", "tiled")
     added_fields: ClassVar[Mapping[str, Any]] = {
         "model.detector": "",
+        "model.untuned_answers": False,
         "decoding.block_ending_ngram": 0,
         "decoding.guide_answers": True,
+        "decoding.drafts": False,
     }
     _is_shapes_only = False
 
@@ -81,6 +91,8 @@ class Vlm(Task):
                 f"config.model.tuning is {config.model.tuning!r}. "
                 f"Make it one of {', '.join(_TRAINED)}."
             )
+        if config.model.untuned_answers and config.model.tuning == "full":
+            raise UserError("config.model.untuned_answers needs the base's tower. Turn it off.")
         if config.train.row_length < 1:
             raise UserError(f"config.train.row_length is {config.train.row_length}. Raise it.")
         checks.check_fields(config, like=ConfigDict({"decoding": presets.small().decoding}))
@@ -112,6 +124,8 @@ class Vlm(Task):
     @classmethod
     def adjust_for_fine_tuning(cls, config: ConfigDict) -> None:
         config.train.epochs = 3.0
+        # Either would pass over what the new data teaches.
+        config.decoding.drafts = config.model.untuned_answers = False
         with config.ignore_type():  # JSON made them lists, which no flag can set.
             config.data.update(kinds=(), mixture=())
             config.model.lora.projections = tuple(config.model.lora.projections)
@@ -193,7 +207,7 @@ class Vlm(Task):
 
     def build_module(self) -> model.Tuned:
         is_narrow = self.config.train.dtype == "bfloat16"
-        is_narrow &= self._is_shapes_only or _has_fast_bfloat16()
+        is_narrow &= self._is_shapes_only or precision.has_fast_bfloat16()
         dtype = jnp.bfloat16 if is_narrow else jnp.float32
         return model.Tuned(self.sizes, self.lora, dtype, self.config.model.remat)
 
@@ -328,9 +342,3 @@ class Vlm(Task):
         """Returns each row's negative log-likelihood, and its count of targets."""
         weights = batch["weights"] * batch["mask"][:, None]
         return -(self.apply(variables, batch) * weights).sum(axis=1), weights.sum(axis=1)
-
-
-def _has_fast_bfloat16() -> bool:
-    """A CPU without its own instructions for bfloat16 products is faster in float32."""
-    flags = Path("/proc/cpuinfo")
-    return jax.default_backend() != "cpu" or (flags.exists() and "bf16" in flags.read_text())
