@@ -42,7 +42,9 @@ def _summary(calls):
     return {
         "seconds": statistics.median(walls),
         "each": walls,
-        "busy_cores": statistics.median(made["cpu"] / made["wall"] for made in calls[1:]),
+        "busy_cores": statistics.median(
+            made["cpu"] / (made["wall"] + made["compiling"]) for made in calls[1:]
+        ),
         "compile_seconds": sum(made["compiling"] for made in calls),
     }
 
