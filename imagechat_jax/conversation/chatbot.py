@@ -137,11 +137,11 @@ class Chatbot:
         if turn.fixed:
             yield turn.fixed
             return
-        if not isinstance(self._served, abilities.Streams):
+        if not isinstance(model := self._served, abilities.Streams):
             yield self._choose(self._served.replies(*turn.inputs), turn).text
             return
         stale, text, shown = self._stale(turn), "", ""
-        for piece in self._served.stream(*turn.inputs):
+        for piece in model.stream(*turn.inputs):
             text += piece
             if (safe := turn.settled(text)) is None:
                 break

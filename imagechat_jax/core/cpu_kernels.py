@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 
 # XLA gives products to YNNPACK, which is a quarter slower than its Eigen kernels at widths such
 # as 300. Only YNNPACK is fast in bfloat16, and at sums.
-_EIGEN_PRODUCTS = {
+_EIGEN_PRODUCTS: dict[str, str | int] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
     "xla_cpu_prefer_vector_width": 512,
 }

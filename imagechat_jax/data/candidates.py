@@ -56,7 +56,7 @@ def reference_choices(corpus: Corpus) -> tuple[np.ndarray, list[np.ndarray], lis
     """Returns the rows with `reference_candidates`, their texts, and how many first are right."""
     rows = np.flatnonzero(np.diff(corpus.reference_candidates.spans))
     found, counts = [], []
-    for row in rows:
+    for row in rows.tolist():
         right = np.append(corpus.reply[row], corpus.references.row(row))
         given = corpus.reference_candidates.row(row)
         found.append(np.append(right, given[~np.isin(given, right)]))

@@ -59,7 +59,7 @@ def max_pool(x: jax.Array) -> jax.Array:
 
 def _stem(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
     """7x7 at stride 2, as 4x4 over blocks of 2x2 pixels: three channels leave vectors idle."""
-    _, height, width, _ = x.shape
+    height, width = x.shape[1:3]
     x = jnp.pad(x, ((0, 0), (4, 2 + height % 2), (4, 2 + width % 2), (0, 0)))
     kernel = jnp.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
     x = einops.rearrange(x, "b (h i) (w j) c -> b h w (i j c)", i=2, j=2)

@@ -175,9 +175,10 @@ class Speaker:
         is_answer = bool(history) and english.requests(history[-1])
         is_guided = style and not has_drafts and (how.guides_answers or not is_answer)
         prompt = self.engine.tokenizer.prompt(prompts.reply(*turn, draft))
-        if how.guards_endings:
+        if how.guards_endings and draft:  # A draft is new already.
+            prompt = dataclasses.replace(prompt, is_context=False)
+        elif how.guards_endings:
             prompt = prompts.guarding_endings(self.engine.tokenizer, prompt)
-            prompt.is_context[:] &= not draft  # A draft is new already.
         return prompt, self._prompt((None, "", history)) if is_guided and how.guidance else None
 
     def _draft(self, turn: Turn, seed: int, cache: KVCache) -> str:
