@@ -203,10 +203,7 @@ class Chatbot:
     def _is_sad(self, message: str) -> bool:
         if distress.is_distress(message):
             return True
-        only_asks = english.requests(message) == english.clauses(message)
-        if only_asks and distress.is_about_the_photo(message):
-            return False
-        model = self._served
+        model = None if distress.is_light(message) else self._served
         return isinstance(model, abilities.HearsSadNews) and model.is_sad_news(message)
 
     def _choose(self, candidates: Iterable[str], turn: _Turn) -> Reply:

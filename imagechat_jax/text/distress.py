@@ -6,7 +6,7 @@ first, and most words count only where the writer says them of themselves or the
 
 import re
 
-from imagechat_jax.text.english import PEOPLE, any_of, plain, requests, sentences
+from imagechat_jax.text.english import PEOPLE, any_of, clauses, plain, requests, sentences
 
 _DEAR = rf"(?:{PEOPLE}|" + any_of("""partner fianc[eé]e? gran granny nana? grandd?ad mommy daddy
     niece nephew buddy teammate ex pets? dogs? cats? pupp(?:y|ies) kittens? horse rabbit bunny bird
@@ -149,8 +149,9 @@ def is_distress(message: str) -> bool:
 
 
 def is_light(message: str) -> bool:
-    """Whether a message laughs or sets a detail right, which a small model mistakes for grief."""
-    return bool(_LIGHT.search(message))
+    """Whether a message laughs, corrects or only asks about the photo. A model may hear grief."""
+    only_asks = requests(message) == clauses(message)
+    return bool(_LIGHT.search(message)) or (only_asks and is_about_the_photo(message))
 
 
 def is_about_the_photo(message: str) -> bool:

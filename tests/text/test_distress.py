@@ -72,9 +72,11 @@ def test_gladness_hurts_unless_it_is_for_being_told():
     [
         ("he was heading in, not coming out", True),
         ("im dying 😂 look at his face", True),
+        ("Is the dog hurt?", True),
+        ("Will I ever stop missing her?", False),
         ("this is actually the last photo of him", False),
         ("We used to talk every day, not anymore.", False),
     ],
 )
-def test_a_laugh_or_a_correction_is_light(message, is_light):
+def test_a_laugh_a_correction_or_a_plain_question_is_light(message, is_light):
     assert distress.is_light(message) == is_light
