@@ -15,7 +15,7 @@ import numpy as np
 from flax import linen as nn
 from jax.sharding import Mesh
 
-from imagechat_jax.core import cpu_kernels, progress, sharding, storage
+from imagechat_jax.core import progress, sharding, storage
 from imagechat_jax.core.caches import RowStore
 from imagechat_jax.data import photo_files
 from imagechat_jax.data.photos import View, open_photo
@@ -124,7 +124,7 @@ def computed(
         variables = precision.of_weights(variables)
     if mesh.size > 1:
         variables = sharding.to_devices(variables, sharding.replicated(mesh))
-    forward = _forward(module, outputs, mesh, is_float32=not encoder.can_narrow)
+    forward = _forward(module, outputs, mesh)
     # Several devices must all meet their batches in the same order.
     overlaps = encoder.leaves_cores_idle and jax.default_backend() == "cpu" and mesh.size == 1
     starts = range(0, len(items), size)
@@ -158,15 +158,12 @@ def _dtype(output: str) -> type:
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(
-    module: nn.Module, outputs: tuple[str, ...], mesh: Mesh, is_float32: bool
-) -> Callable[..., Any]:
+def _forward(module: nn.Module, outputs: tuple[str, ...], mesh: Mesh) -> Callable[..., Any]:
     def forward(variables: Any, inputs: jax.Array, ok: jax.Array) -> Any:
         features = encoders.run(module, variables, inputs)
         return {name: features[name] for name in outputs}, ok
 
-    options = cpu_kernels.for_float32(mesh) if is_float32 else None
-    return jax.jit(forward, out_shardings=sharding.replicated(mesh), compiler_options=options)
+    return jax.jit(forward, out_shardings=sharding.replicated(mesh))
 
 
 def _decode(view: View, path: Path | None) -> tuple[np.ndarray, bool]:

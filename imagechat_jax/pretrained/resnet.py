@@ -57,17 +57,6 @@ def max_pool(x: jax.Array) -> jax.Array:
     return functools.reduce(jnp.maximum, shifted)
 
 
-def _stem(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
-    """7x7 at stride 2, as 4x4 over blocks of 2x2 pixels: three channels leave vectors idle."""
-    height, width = x.shape[1:3]
-    x = jnp.pad(x, ((0, 0), (4, 2 + height % 2), (4, 2 + width % 2), (0, 0)))
-    kernel = jnp.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
-    x = einops.rearrange(x, "b (h i) (w j) c -> b h w (i j c)", i=2, j=2)
-    kernel = einops.rearrange(kernel, "(h i) (w j) c out -> h w (i j c) out", i=2, j=2)
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
-
-
 class ConvNorm(nn.Module):
     """A convolution followed by batch normalisation."""
 
@@ -89,7 +78,6 @@ class ConvNorm(nn.Module):
                 padding=self.size // 2,
                 feature_group_count=self.groups,
                 use_bias=False,
-                conv_general_dilated=_stem if (self.size, self.stride) == (7, 2) else None,
                 name="conv",
             )(x)
         return norm(x)
@@ -148,8 +136,6 @@ class ResNet(nn.Module):
                 name = f"layer{stage + 1}_{index}"
                 x = Block(channels, inner, stride, self.groups, name=name)(x, norm)
             maps.append(x)
-        # Or a CPU computes the whole last stage inside the mean, with slower kernels.
-        x = jax.lax.optimization_barrier(x)
         return {"pooled": x.mean((1, 2)), "grid": x, "fine": maps[-2], "finest": maps[-3]}
 
     @nn.nowrap
